@@ -1,0 +1,1 @@
+//! Tests of common on real API servers.

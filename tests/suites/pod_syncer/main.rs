@@ -1,0 +1,1 @@
+//! Tests of pod-syncer on real API servers.

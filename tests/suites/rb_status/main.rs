@@ -1,0 +1,1 @@
+//! Tests of rb-status on real API servers.

@@ -1,0 +1,1 @@
+//! Tests of seed-sync on real API servers.

@@ -1,0 +1,1 @@
+//! Tests of zservice on real API servers.
