@@ -1,1 +1,2 @@
 //! The runtime that the controllers share.
+pub mod quantity;
