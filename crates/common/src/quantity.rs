@@ -30,10 +30,13 @@ pub enum Format {
 /// Why a text is not a quantity.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ParseError {
+    /// It is not a number with a known suffix.
     #[error("{0:?} is not a quantity: write a number with an optional suffix, such as 500m, 2 or 1.5Gi")]
     Malformed(String),
+    /// It is beyond the range that is held exactly.
     #[error("the quantity {0:?} is too large: keep it below 1e29")]
     TooLarge(String),
+    /// Its text is longer than any real quantity's.
     #[error("a quantity may have at most {MAX_TEXT_BYTES} characters")]
     TooLong,
 }
@@ -66,10 +69,12 @@ impl Quantity {
         }
     }
 
+    /// Whether it is zero.
     pub fn is_zero(self) -> bool {
         self.nanos == 0
     }
 
+    /// Whether it is below zero.
     pub fn is_negative(self) -> bool {
         self.nanos < 0
     }

@@ -1,0 +1,109 @@
+//! Decides which Events are worth a request. Time comes in as an argument.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// New messages that one object and reason may send at once.
+const BURST: u32 = 10;
+/// The time in which it earns another.
+const REFILL: Duration = Duration::from_secs(30);
+/// The least time between two updates of a repeated Event's count.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
+const MAX_TOPICS: usize = 32_768;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Write the Event with this `id` in its name; it exists already if `count` is above 1.
+    Send {
+        id: u64,
+        count: u32,
+    },
+    Suppress,
+}
+
+/// The latest Event of one object and reason. Texts are kept as hashes, to keep it small.
+struct Topic {
+    message: Option<u64>,
+    id: u64,
+    count: u32,
+    sent: Instant,
+    /// When its allowance is whole again.
+    rested: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Limiter {
+    hasher: RandomState,
+    topics: HashMap<u64, Topic>,
+}
+
+impl Limiter {
+    pub(super) fn judge(&mut self, topic: &impl Hash, message: &str, now: Instant) -> Verdict {
+        if self.topics.len() >= MAX_TOPICS {
+            self.forget_older_half();
+        }
+        let message = Some(self.hasher.hash_one(message));
+        let fresh = Topic { message: None, id: 0, count: 0, sent: now, rested: now };
+        let topic = self.topics.entry(self.hasher.hash_one(topic)).or_insert(fresh);
+        if topic.message == message {
+            topic.count = topic.count.saturating_add(1);
+            if now < topic.sent + REPEAT_INTERVAL {
+                return Verdict::Suppress;
+            }
+        } else if topic.rested <= now + REFILL * (BURST - 1) {
+            *topic =
+                Topic { message, id: fastrand::u64(..), count: 1, sent: now, rested: topic.rested.max(now) + REFILL };
+        } else {
+            return Verdict::Suppress;
+        }
+        topic.sent = now;
+        Verdict::Send { id: topic.id, count: topic.count }
+    }
+
+    /// The write failed, so the same message is news again.
+    pub(super) fn unsent(&mut self, topic: &impl Hash) {
+        if let Some(topic) = self.topics.get_mut(&self.hasher.hash_one(topic)) {
+            topic.message = None;
+        }
+    }
+
+    fn forget_older_half(&mut self) {
+        let mut times: Vec<_> = self.topics.values().map(|topic| topic.sent).collect();
+        let median = *times.select_nth_unstable(self.topics.len() / 2).1;
+        self.topics.retain(|_, topic| topic.sent > median);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_are_counted_and_sent_rarely() {
+        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let Verdict::Send { id, count: 1 } = limiter.judge(&"a", "same", now) else { panic!("the first must go") };
+        assert_eq!(limiter.judge(&"a", "same", now + REFILL), Verdict::Suppress);
+        assert_eq!(limiter.judge(&"a", "same", now + REPEAT_INTERVAL), Verdict::Send { id, count: 3 });
+    }
+
+    #[test]
+    fn changing_messages_get_a_burst_and_then_a_trickle_for_each_topic() {
+        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let mut sent = |topic: &str, at: Instant| {
+            (0..50).filter(|n| limiter.judge(&topic, &format!("{at:?} {n}"), at) != Verdict::Suppress).count()
+        };
+        assert_eq!([sent("a", now), sent("a", now + 2 * REFILL), sent("b", now)], [10, 2, 10]);
+    }
+
+    #[test]
+    fn memory_is_bounded() {
+        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        for topic in 0..MAX_TOPICS + 10 {
+            limiter.judge(&topic, "", now);
+        }
+        assert!(limiter.topics.len() <= MAX_TOPICS);
+    }
+}

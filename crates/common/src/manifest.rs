@@ -1,0 +1,182 @@
+//! Reads YAML and JSON files as people and their tools save them.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+/// Well above a `kubectl get -o yaml` of thousands of objects.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// One object, and where it came from.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Document {
+    /// The file's name, for messages.
+    pub file: String,
+    /// Always a JSON object.
+    pub object: Value,
+}
+
+/// Reads every object from files, folders (their `.yaml`, `.yml` and `.json` files) and `-`, the standard input.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
+    let mut documents = Vec::new();
+    for path in paths {
+        for path in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let file = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+            let bytes = read_bytes(&path).with_context(|| format!("cannot read {file}"))?;
+            let objects = objects(&bytes).with_context(|| file.clone())?;
+            documents.extend(objects.into_iter().map(|object| Document { file: file.clone(), object }));
+        }
+    }
+    Ok(documents)
+}
+
+fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let is_manifest = |file: &PathBuf| {
+        let extension = file.extension().unwrap_or_default();
+        file.is_file() && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+    };
+    let mut files = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.retain(is_manifest);
+    files.sort();
+    ensure!(!files.is_empty(), "the folder has no .yaml, .yml or .json file");
+    Ok(files)
+}
+
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than {} MiB; split it", MAX_FILE_BYTES >> 20);
+    Ok(bytes)
+}
+
+/// The objects in one file. Lists are unpacked and empty documents skipped.
+pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
+    let text = text(bytes)?;
+    let documents = documents(&text).map_err(|error| anyhow!("not valid YAML or JSON: {error}"))?;
+    let mut objects = Vec::new();
+    for (index, document) in documents.into_iter().enumerate() {
+        unpack(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
+    }
+    Ok(objects)
+}
+
+/// UTF-8, or the UTF-16 that a redirection in Windows PowerShell writes.
+pub(crate) fn text(bytes: &[u8]) -> Result<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok(),
+        _ => None,
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    text.filter(|text| !text.contains('\0')).context("not UTF-8 text; save it as UTF-8")
+}
+
+/// The error may quote the input.
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
+    // JSON values may follow each other with nothing between them, which YAML does not allow.
+    if text.trim_start().starts_with(['{', '['])
+        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
+    {
+        return Ok(values);
+    }
+    // kubectl reads YAML 1.1, where a file mode such as 0644 is octal.
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: 100_000,
+            max_nodes: 5_000_000,
+            max_events: 10_000_000,
+            max_depth: 100,
+        },
+    };
+    serde_saphyr::from_multiple_with_options(text, options).map_err(Box::new)
+}
+
+fn unpack(document: Value, objects: &mut Vec<Value>) -> Result<()> {
+    match document {
+        Value::Null => {}
+        Value::Array(items) => items.into_iter().try_for_each(|item| unpack(item, objects))?,
+        Value::Object(mut fields) => {
+            let item_kind = fields.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
+            let Some(item_kind) = item_kind.map(str::to_owned).filter(|_| fields.contains_key("items")) else {
+                objects.push(Value::Object(fields));
+                return Ok(());
+            };
+            let mut items = fields.remove("items").unwrap_or_default();
+            // A typed list, as the API returns it, gives the kind of its items only once.
+            if let (false, Some(version)) = (item_kind.is_empty(), fields.get("apiVersion")) {
+                for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+                    item.entry("apiVersion").or_insert_with(|| version.clone());
+                    item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+                }
+            }
+            unpack(items, objects)?;
+        }
+        _ => bail!("expected an object with fields, but found a single value"),
+    }
+    Ok(())
+}
+
+/// Renders objects as YAML documents, separated by `---`.
+pub fn to_yaml<T: serde::Serialize>(objects: &[T]) -> Result<String> {
+    let documents = objects.iter().map(serde_saphyr::to_string).collect::<Result<Vec<_>, _>>()?;
+    Ok(documents.join("---\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_way_of_saving_gives_the_same_objects() {
+        let expected = [json!({"kind": "A", "mode": 420}), json!({"kind": "B"})];
+        let plain = "kind: A\nmode: 0644\n---\nkind: B\n";
+        let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let forms: [Vec<u8>; 7] = [
+            plain.into(),
+            format!("\u{feff}{}", plain.replace('\n', "\r\n")).into(),
+            format!("---\n# nothing\n---\n{plain}---\n").into(),
+            utf16,
+            r#"{"kind": "A", "mode": 420} {"kind": "B"}"#.into(),
+            r#"[{"kind": "A", "mode": 420}, {"kind": "B"}]"#.into(),
+            "kind: List\nitems:\n- {kind: A, mode: 420}\n- kind: B\n".into(),
+        ];
+        for form in forms {
+            assert_eq!(objects(&form).unwrap(), expected, "{}", String::from_utf8_lossy(&form));
+        }
+    }
+
+    #[test]
+    fn items_of_a_typed_list_get_its_kind() {
+        let list = br#"{"apiVersion": "v1", "kind": "PodList", "items": [{}]}"#;
+        assert_eq!(objects(list).unwrap(), [json!({"apiVersion": "v1", "kind": "Pod"})]);
+    }
+
+    #[test]
+    fn errors_say_where() {
+        let error = |bytes: &[u8]| format!("{:#}", objects(bytes).unwrap_err());
+        assert!(error(b"a: 1\na: 2\n").contains("line 2"));
+        assert!(error(b"a: 1\n---\njust text\n").starts_with("document 2"));
+        assert!(error(b"a: caf\xe9\n").contains("save it as UTF-8"));
+    }
+
+    #[test]
+    fn printed_yaml_reads_back_unchanged() {
+        let tricky =
+            [json!({"a": ["yes", "y", "off", "0644", "1e3", "1_000", "null", "~", "", "1.10", "a: b", " x\n y\n"]})];
+        assert_eq!(objects(to_yaml(&tricky).unwrap().as_bytes()).unwrap(), tricky);
+    }
+}

@@ -1,0 +1,84 @@
+//! One object in a cache.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::cache::Projection;
+use crate::Key;
+use crate::json::{DecodeError, decode};
+
+/// An object's identity, and the part of it that a controller keeps.
+#[derive(Clone, Debug)]
+pub struct Cached<T> {
+    /// Its namespace and name.
+    pub key: Key,
+    /// Tells it from earlier and later objects of the same name.
+    pub uid: String,
+    /// Its version.
+    pub resource_version: String,
+    /// 0 for kinds that have none.
+    pub generation: i64,
+    /// Whether it has a deletion timestamp.
+    pub terminating: bool,
+    /// An object that does not decode still exists, and must never be taken for a deleted one.
+    pub value: Result<T, Box<Invalid>>,
+}
+
+/// What is known of an object that does not decode.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invalid {
+    /// Its metadata, without managed fields.
+    pub meta: ObjectMeta,
+    /// The field at fault.
+    pub error: DecodeError,
+}
+
+impl<T> Cached<T> {
+    /// The kept part, if the object decoded.
+    pub fn valid(&self) -> Option<&T> {
+        self.value.as_ref().ok()
+    }
+
+    pub(super) fn new(head: Head, bytes: &[u8], projection: &Projection<T>) -> Self {
+        let value = catch_unwind(AssertUnwindSafe(|| projection(bytes)));
+        let value = value.unwrap_or_else(|_| Err(DecodeError::of_whole("could not be processed")));
+        let value = value.map_err(|error| {
+            let meta = decode::<Envelope<ObjectMeta>>(bytes).map(|object| object.metadata).unwrap_or_default();
+            Box::new(Invalid { meta: ObjectMeta { managed_fields: None, ..meta }, error })
+        });
+        Self {
+            key: Key::new(head.namespace, head.name),
+            uid: head.uid,
+            resource_version: head.resource_version,
+            generation: head.generation,
+            terminating: head.deletion_timestamp.is_some(),
+            value,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope<M> {
+    metadata: M,
+}
+
+/// The metadata that the cache itself needs.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Head {
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) uid: String,
+    pub(super) resource_version: String,
+    generation: i64,
+    deletion_timestamp: Option<IgnoredAny>,
+}
+
+impl Head {
+    pub(super) fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
+        decode::<Envelope<Self>>(bytes).map(|object| object.metadata)
+    }
+}

@@ -1,0 +1,324 @@
+//! The task behind a watch: list, follow events, and start over when anything is in doubt.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures::FutureExt;
+use http_body_util::BodyExt;
+use kube::client::Body;
+use parking_lot::Mutex;
+use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+use tracing::{error, info, warn};
+
+use super::object::Head;
+use super::{Cached, Change, Origin, SyncState, Watch};
+use crate::client::{Page, Status, unreachable};
+use crate::json::DecodeError;
+use crate::metrics::{Share, counter, gauge};
+use crate::{ApiError, Backoff, Key};
+
+const RETRY: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
+/// The backoff starts over only after this long without a failure, or a list that works would hide a watch that fails.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+/// How long after the agreed end of a stream we stop waiting for it.
+const SILENCE_GRACE: Duration = Duration::from_secs(5);
+const MAX_LIST_TIME: Duration = Duration::from_secs(600);
+/// etcd stores objects of up to 1.5 MiB, and escaping can make their JSON six times as long.
+const MAX_EVENT_BYTES: usize = 16 << 20;
+
+static ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    counter("flotilla_watch_errors_total", "Lists and watches that failed.", &["cluster", "resource"])
+});
+static STALE: LazyLock<IntGaugeVec> =
+    LazyLock::new(|| gauge("flotilla_watches_stale", "Watches whose cache is not current.", &["cluster", "resource"]));
+
+/// A started watch, shared by the tasks of its namespaces.
+pub(super) struct Running<T> {
+    watch: Watch<T>,
+    states: Mutex<Vec<SyncState>>,
+    errors: IntCounter,
+    stale: IntGauge,
+    _share: Share,
+}
+
+impl<T> Running<T> {
+    pub(super) fn new(watch: Watch<T>, scopes: usize) -> Self {
+        let labels = [watch.api.client().name().to_owned(), watch.api.kind().to_string()];
+        let departed = labels.clone();
+        let share = Share::new(format!("watch {labels:?}"), move || {
+            let _ = (ERRORS.remove_label_values(&departed), STALE.remove_label_values(&departed));
+        });
+        let (errors, stale) = (ERRORS.with_label_values(&labels), STALE.with_label_values(&labels));
+        stale.inc();
+        Self { watch, states: Mutex::new(vec![SyncState::default(); scopes]), errors, stale, _share: share }
+    }
+
+    /// The cache is only as good as its worst namespace.
+    fn set_state(&self, scope: usize, synced: bool, error: Option<ApiError>) {
+        // Held while handlers run, so that they see states in order.
+        let mut states = self.states.lock();
+        states[scope] = SyncState { listed: states[scope].listed || synced, synced, error };
+        let state = SyncState {
+            listed: states.iter().all(|state| state.listed),
+            synced: states.iter().all(|state| state.synced),
+            error: states.iter().find_map(|state| state.error.clone()),
+        };
+        let before = self.watch.shared.state.send_replace(state.clone());
+        self.stale.add(i64::from(before.synced) - i64::from(state.synced));
+        if before != state {
+            self.watch.on_state.iter().for_each(|handler| guarded(|| handler(&state)));
+        }
+    }
+
+    fn notify(&self, old: Option<&Arc<Cached<T>>>, new: Option<&Arc<Cached<T>>>, origin: Origin) {
+        let fault = |side: Option<&Arc<Cached<T>>>| Some(side?.value.as_ref().err()?.error.clone());
+        if let (Some(object), Some(error)) = (new, fault(new).filter(|error| Some(error) != fault(old).as_ref())) {
+            let (cluster, resource) = (self.watch.api.client().name(), self.watch.api.kind());
+            warn!(cluster, %resource, object = %object.key, %error, "cannot read an object; correct that field");
+        }
+        let change = Change { old, new, origin };
+        self.watch.on_change.iter().for_each(|handler| guarded(|| handler(&change)));
+    }
+}
+
+impl<T> Drop for Running<T> {
+    fn drop(&mut self) {
+        // Readers may outlive the watch, and must not go on trusting it.
+        let was_synced = self.watch.shared.state.send_if_modified(|state| std::mem::take(&mut state.synced));
+        self.stale.sub((!was_synced).into());
+    }
+}
+
+/// One handler's panic must not keep changes from the others.
+fn guarded(handler: impl FnOnce()) {
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(handler)) {
+        error!(error = crate::text::panic_message(panic.as_ref()), "a watch handler panicked");
+    }
+}
+
+pub(super) async fn supervise<T: Send + Sync + 'static>(
+    running: Arc<Running<T>>,
+    scope: usize,
+    namespace: Option<String>,
+) {
+    let page_size = running.watch.page_size;
+    let mut session = Session { running: &running, scope, namespace, version: String::new(), page_size, failure: None };
+    let mut failures = 0_u32;
+    loop {
+        let began = Instant::now();
+        let error = match AssertUnwindSafe(session.run()).catch_unwind().await {
+            Ok(Err(error)) => error,
+            Err(_) => DecodeError::of_whole("could not be indexed").into(),
+        };
+        let was_synced = running.states.lock()[scope].synced;
+        if was_synced && began.elapsed() > HEALTHY_AFTER {
+            failures = 0;
+        }
+        if was_synced && error.code() == Some(410) {
+            // Routine: the server no longer has the history that we asked for.
+            running.set_state(scope, false, None);
+        } else {
+            session.report(error);
+        }
+        tokio::time::sleep(RETRY.delay(failures)).await;
+        failures = failures.saturating_add(1);
+    }
+}
+
+struct Session<'a, T> {
+    running: &'a Running<T>,
+    scope: usize,
+    namespace: Option<String>,
+    /// How far we have come.
+    version: String,
+    page_size: usize,
+    /// The last failure that was logged.
+    failure: Option<ApiError>,
+}
+
+struct Stream {
+    body: Body,
+    /// When the server has agreed to end it.
+    ends: Instant,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    object: &'a RawValue,
+}
+
+impl<T: Send + Sync + 'static> Session<'_, T> {
+    /// Every error leads to a new list: the server that answers next may have other data under the same versions.
+    async fn run(&mut self) -> Result<std::convert::Infallible, ApiError> {
+        let list = tokio::time::timeout(MAX_LIST_TIME, self.list()).await;
+        let list = list.map_err(|_| ApiError::Timeout(MAX_LIST_TIME))??;
+        // The cache counts as synced only once we know that we may watch too.
+        let mut stream = self.open().await?;
+        self.swap(list);
+        loop {
+            let ends = stream.ends;
+            self.follow(stream).await?;
+            if Instant::now() < ends {
+                self.check_resumable().await?;
+            }
+            stream = self.open().await?;
+        }
+    }
+
+    fn report(&mut self, error: ApiError) {
+        self.running.errors.inc();
+        if self.failure.as_ref() != Some(&error) {
+            let api = &self.running.watch.api;
+            let namespace = self.namespace.as_deref();
+            warn!(cluster = api.client().name(), resource = %api.kind(), namespace, %error, "cannot watch; retrying");
+        }
+        self.failure = Some(error.clone());
+        self.running.set_state(self.scope, false, Some(error));
+    }
+
+    async fn list(&mut self) -> Result<Vec<Arc<Cached<T>>>, ApiError> {
+        let watch = &self.running.watch;
+        let (mut objects, mut next) = (Vec::new(), String::new());
+        loop {
+            let query = watch.query().with("limit", &self.page_size.to_string()).with("continue", &next);
+            let reply = match watch.api.page(self.namespace.as_deref(), &query).await {
+                Err(ApiError::TooLarge(_)) if self.page_size > 1 => {
+                    self.page_size = self.page_size.div_ceil(4);
+                    continue;
+                }
+                answer => answer?,
+            };
+            let page = Page::parse(&reply)?;
+            for bytes in page.items() {
+                objects.push(self.decode(Head::read(bytes)?, bytes));
+            }
+            self.check_size(objects.len())?;
+            if page.metadata.next.is_empty() {
+                self.version = page.metadata.resource_version;
+                return Ok(objects);
+            }
+            next = page.metadata.next;
+        }
+    }
+
+    /// Reuses a known version, so that a relist does not hold everything twice.
+    fn decode(&self, head: Head, bytes: &[u8]) -> Arc<Cached<T>> {
+        let shared = &self.running.watch.shared;
+        let known = shared.store.read().get(&Key::new(&head.namespace, &head.name)).cloned();
+        let known = known.filter(|known| known.uid == head.uid && known.resource_version == head.resource_version);
+        known.unwrap_or_else(|| Arc::new(Cached::new(head, bytes, &shared.projection)))
+    }
+
+    fn check_size(&self, objects: usize) -> Result<(), ApiError> {
+        let watch = &self.running.watch;
+        if objects > watch.max_objects {
+            return Err(ApiError::TooLarge(format!("{} {}", watch.max_objects, watch.api.kind())));
+        }
+        Ok(())
+    }
+
+    fn swap(&mut self, list: Vec<Arc<Cached<T>>>) {
+        let running = self.running;
+        let origin = if running.states.lock()[self.scope].listed { Origin::Relist } else { Origin::InitialList };
+        let differences = running.watch.shared.store.write().replace(self.scope, &self.version, list);
+        running.set_state(self.scope, true, None);
+        if self.failure.take().is_some() {
+            let (api, namespace) = (&running.watch.api, self.namespace.as_deref());
+            info!(cluster = api.client().name(), resource = %api.kind(), namespace, "watching again");
+        }
+        differences.iter().for_each(|(old, new)| running.notify(old.as_ref(), new.as_ref(), origin));
+    }
+
+    async fn open(&self) -> Result<Stream, ApiError> {
+        let watch = &self.running.watch;
+        let longest = watch.renew_after.as_secs().max(2);
+        let seconds = fastrand::u64(longest / 2..=longest);
+        let query = watch.query().with("watch", "true").with("allowWatchBookmarks", "true");
+        let query = query.with("resourceVersion", &self.version).with("timeoutSeconds", &seconds.to_string());
+        let ends = Instant::now() + Duration::from_secs(seconds);
+        let body = watch.api.watch(self.namespace.as_deref(), &query).await?;
+        if let Some(verify) = &watch.verify {
+            verify().await?;
+        }
+        Ok(Stream { body, ends })
+    }
+
+    /// A stream that ended early may mean a restart. A server restored from a backup accepts a version from its
+    /// future and then stays silent, so make sure that it has come at least as far as we have.
+    async fn check_resumable(&self) -> Result<(), ApiError> {
+        // Also keeps a server that ends every stream at once from being asked in a tight loop.
+        tokio::time::sleep(RETRY.delay(1)).await;
+        let watch = &self.running.watch;
+        let reply =
+            watch.api.metadata_only().page(self.namespace.as_deref(), &watch.query().with("limit", "1")).await?;
+        match (Page::parse(&reply)?.metadata.resource_version.parse::<u64>(), self.version.parse::<u64>()) {
+            (Ok(theirs), Ok(ours)) if theirs >= ours => Ok(()),
+            _ => Err(Status::from_answer(410, b"").into()),
+        }
+    }
+
+    /// Returns when the server ends the stream.
+    async fn follow(&mut self, mut stream: Stream) -> Result<(), ApiError> {
+        let silent = |_| ApiError::Unreachable("the watch went silent".to_owned());
+        let mut line = Vec::new();
+        while let Some(frame) =
+            tokio::time::timeout_at(stream.ends + SILENCE_GRACE, stream.body.frame()).await.map_err(silent)?
+        {
+            let data = frame.map_err(|error| unreachable(&error))?.into_data().unwrap_or_default();
+            for piece in data.split_inclusive(|&byte| byte == b'\n') {
+                line.extend_from_slice(piece);
+                if line.len() > MAX_EVENT_BYTES {
+                    return Err(ApiError::TooLarge(format!("{} MiB in one event", MAX_EVENT_BYTES >> 20)));
+                }
+                if line.ends_with(b"\n") {
+                    self.apply(&std::mem::take(&mut line))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, line: &[u8]) -> Result<(), ApiError> {
+        let not_an_event = || DecodeError::of_whole("is not a watch event");
+        let event: Event<'_> = serde_json::from_slice(line).map_err(|_| not_an_event())?;
+        let bytes = event.object.get().as_bytes();
+        if event.kind == "ERROR" {
+            return Err(Status::from_answer(crate::json::decode::<Status>(bytes)?.code, bytes).into());
+        }
+        let (running, head) = (self.running, Head::read(bytes)?);
+        let store = &running.watch.shared.store;
+        self.version.clone_from(&head.resource_version);
+        match event.kind {
+            "BOOKMARK" => store.write().advance(self.scope, &self.version),
+            "ADDED" | "MODIFIED" => {
+                let new = self.decode(head, bytes);
+                let mut store = store.write();
+                self.check_size(store.watched_count() + usize::from(store.watched(&new.key).is_none()))?;
+                let origin = store.recorded(&new.key, &self.version).map_or(Origin::Event, |_| Origin::Echo);
+                let mut old = store.insert(new.clone());
+                store.advance(self.scope, &self.version);
+                drop(store);
+                if let Some(replaced) = old.take_if(|old| old.uid != new.uid) {
+                    running.notify(Some(&replaced), None, Origin::Relist);
+                }
+                running.notify(old.as_ref(), Some(&new), origin);
+            }
+            "DELETED" => {
+                let last = self.decode(head, bytes);
+                let mut store = store.write();
+                store.remove(&last.key);
+                store.advance(self.scope, &self.version);
+                drop(store);
+                running.notify(Some(&last), None, Origin::Event);
+            }
+            _ => return Err(not_an_event().into()),
+        }
+        Ok(())
+    }
+}
