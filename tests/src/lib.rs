@@ -1,1 +1,47 @@
-//! The test harness.
+//! Real control planes, and what else the integration tests and the demo need to drive the controllers from outside.
+//!
+//! Everything is synchronous, speaks `serde_json::Value`, and listens on loopback. Every process ends with the one
+//! that started it, however that ends.
+//!
+//! ```no_run
+//! use serde_json::json;
+//! use tests::{Binary, Cluster, eventually_eq};
+//!
+//! let cluster = Cluster::shared("example", |cluster| cluster.install_own_crds("zservice"))?;
+//! let namespace = cluster.new_namespace("example")?;
+//! let _controller = Binary::start("zservice", cluster, &["--namespaces", &namespace])?;
+//! cluster.apply_yaml(&namespace, "{apiVersion: zelda.io/v1alpha1, kind: ZService, metadata: {name: a}, spec: {image: b}}")?;
+//! eventually_eq("replicas", json!(1), || cluster.field("Deployment", &namespace, "a", "/spec/replicas"))?;
+//! # anyhow::Ok(())
+//! ```
+
+mod audit;
+mod binary;
+mod client;
+mod cluster;
+mod crds;
+mod identity;
+mod node;
+mod objects;
+mod process;
+pub mod programs;
+mod proxy;
+mod wait;
+
+use std::path::Path;
+
+pub use audit::Request;
+pub use binary::{Binary, cargo};
+pub use client::{Client, Refusal, Stream, http_get};
+pub use cluster::{Backup, Cluster, ClusterOptions};
+pub use identity::{Pki, User};
+pub use node::SimulatedNode;
+pub use objects::{condition, yaml};
+pub use process::{Process, Scratch, Signal, stop_everything};
+pub use proxy::{Fault, Proxy, Seen};
+pub use wait::{consistently, eventually, eventually_eq, eventually_within};
+
+/// The root of the checkout.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this crate is a folder of the workspace")
+}

@@ -57,7 +57,7 @@ mod watch;
 pub use backoff::Backoff;
 pub use client::{
     Api, ApiError, Cause, Client, DeleteOptions, Deleted, Details, KubeconfigError, KubeconfigPolicy, Patch, Reply,
-    Status,
+    Status, tls_provider,
 };
 pub use discovery::{Discovery, Served};
 pub use events::{Event, Recorder};

@@ -1,1 +1,5 @@
-//! Tests of common on real API servers.
+//! Tests of the shared runtime and of the harness, on real API servers.
+
+mod client;
+mod harness;
+mod support;

@@ -27,6 +27,7 @@ pub use self::api::{Api, DeleteOptions, Deleted, Patch};
 pub use self::error::{ApiError, Cause, Details, Status};
 pub use self::kubeconfig::{KubeconfigError, KubeconfigPolicy};
 pub(crate) use self::source::home_config;
+pub use self::transport::tls_provider;
 pub(crate) use self::url::{Query, group_version_path};
 use crate::Kind;
 use crate::leader::Gate;

@@ -1,5 +1,6 @@
 //! The HTTP stack under a client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderValue, header};
@@ -9,6 +10,15 @@ use kube::client::{Body, ConfigExt};
 use tower::{BoxError, ServiceBuilder};
 
 use super::KubeconfigError;
+
+/// The cryptography behind every TLS connection, for `builder_with_provider`.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but is kube's default and keeps the binaries small"
+)]
+pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
 
 /// kube's TLS and authentication layers on a connector of our own, without its retries, which also repeat POSTs.
 pub(super) fn build(mut config: kube::Config, program: &str) -> Result<kube::Client, KubeconfigError> {
