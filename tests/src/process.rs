@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
@@ -69,6 +69,14 @@ impl Scratch {
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<String> {
         let path = self.path().join(name);
         std::fs::write(&path, content)?;
+        Ok(path.display().to_string())
+    }
+
+    /// Writes an executable file and returns its path.
+    pub fn write_program(&self, name: &str, content: impl AsRef<[u8]>) -> Result<String> {
+        // A file that we had open for writing may be held by another thread's fork, and then refuses to run.
+        let (source, path) = (self.write(&format!("{name}.source"), content)?, self.path().join(name));
+        ensure!(Command::new("install").arg(source).arg(&path).status()?.success(), "cannot install {name}");
         Ok(path.display().to_string())
     }
 }

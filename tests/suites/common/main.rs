@@ -1,5 +1,11 @@
 //! Tests of the shared runtime and of the harness, on real API servers.
 
 mod client;
+mod election;
+mod events;
 mod harness;
+mod process;
+mod programs;
+mod remote;
 mod support;
+mod watch;
