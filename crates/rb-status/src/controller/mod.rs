@@ -1,0 +1,58 @@
+//! The running controller, in two stages.
+//!
+//! The binding stage writes a binding's status from its Works. It then hands the binding to the lane of its template's
+//! kind, which writes the template's status. Each lane has its own queue and workers, so a slow script, webhook or API
+//! holds up no other kind, and never a binding's own status.
+
+mod binding_stage;
+mod bindings;
+mod lane;
+mod lanes;
+mod metrics;
+mod news;
+mod status_writer;
+mod templates;
+mod works;
+
+use std::sync::Arc;
+
+use common::{Controller, NoArgs, Runtime};
+
+use self::bindings::Bindings;
+use self::lanes::Lanes;
+use self::news::NewsBoard;
+use self::works::Works;
+
+const SUCCEEDED: &str = "AggregateStatusSucceed";
+const FAILED: &str = "AggregateStatusFailed";
+/// Conflicts in a row after which a reconcile gives way and backs off.
+const MAX_WRITE_TRIES: usize = 5;
+
+/// What both stages read.
+struct Context {
+    runtime: Runtime,
+    bindings: Bindings,
+    works: Works,
+    news: NewsBoard,
+}
+
+pub(crate) async fn run(_: NoArgs, runtime: Runtime) -> anyhow::Result<()> {
+    let news = NewsBoard::new(&runtime);
+    let bindings = Bindings::watch(&runtime, &news);
+    let works = Works::watch(&runtime, &bindings, &news);
+    let context = Arc::new(Context { runtime: runtime.clone(), bindings, works, news });
+    let lanes = Arc::new(Lanes::watch(&context));
+
+    // Without the Works a binding would lose its items, and without the scripts a template would get the wrong rule.
+    context.works.listed().await;
+    context.bindings.listed().await;
+    lanes.load().await;
+
+    let start = |queue| {
+        let (context, lanes) = (context.clone(), lanes.clone());
+        let reconcile = move |key| binding_stage::reconcile(context.clone(), lanes.clone(), key);
+        runtime.spawn("bindings", Controller::new(&runtime, queue).run(reconcile))
+    };
+    let _controllers: Vec<_> = context.bindings.all().map(|bindings| start(&bindings.queue)).collect();
+    lanes.maintain().await
+}

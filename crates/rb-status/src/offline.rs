@@ -1,0 +1,182 @@
+//! `rb-status aggregate`: the controller's decisions for objects in files, without a cluster.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use common::manifest::{self, Document};
+use jiff::Timestamp;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::api::binding::{Binding, Item, WireBinding};
+use crate::api::config::{CUSTOMIZATION_KIND, Customization, WEBHOOK_CONFIGURATION_KIND, WebhookConfiguration};
+use crate::api::template::Template;
+use crate::api::work::{WireWork, Work};
+use crate::api::{Identity, Scope};
+use crate::interpreters::Interpreters;
+use crate::lua::Printing;
+use crate::plan::rules::Input;
+use crate::plan::{self, items};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// YAML or JSON files with a template, its binding or Works, and any customization; - is the standard input
+    #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
+    files: Vec<PathBuf>,
+
+    /// Form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Yaml,
+    Json,
+}
+
+#[derive(Serialize)]
+struct Report {
+    template: String,
+    rule: String,
+    status: Option<Value>,
+}
+
+/// The objects of the files, by their part in the job.
+#[derive(Default)]
+struct Objects {
+    bindings: Vec<(Scope, Binding, Vec<Item>)>,
+    works: Vec<Work>,
+    customizations: Vec<Customization>,
+    configurations: Vec<WebhookConfiguration>,
+    others: Vec<(Identity, Map<String, Value>)>,
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let objects = Objects::sort(manifest::read(&args.files)?)?;
+    let reports = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(objects.reports())?;
+    let text = match args.output {
+        Output::Yaml => manifest::to_yaml(&reports)?,
+        Output::Json => {
+            reports.iter().map(|report| Ok(serde_json::to_string_pretty(report)? + "\n")).collect::<Result<_>>()?
+        }
+    };
+    Ok(std::io::stdout().write_all(text.as_bytes())?)
+}
+
+/// Goes through text, because statuses are kept as raw JSON.
+fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
+    Ok(common::json::decode(object.to_string().as_bytes())?)
+}
+
+impl Objects {
+    fn sort(documents: Vec<Document>) -> Result<Self> {
+        let mut identified = Vec::with_capacity(documents.len());
+        for Document { file, object } in documents {
+            let is_named = |one: &Identity| {
+                ![&one.type_name.api_version, &one.type_name.kind, &one.name].iter().any(|part| part.is_empty())
+            };
+            let identity = Identity::of(&object).ok().filter(is_named);
+            let identity =
+                identity.with_context(|| format!("{file}: every object needs apiVersion, kind and metadata.name"))?;
+            identified.push((identity, file, object));
+        }
+        // As with `kubectl apply`, an object given twice counts once, in its last form.
+        let mut seen = std::collections::HashSet::new();
+        let mut objects = Self::default();
+        for (identity, file, object) in identified.into_iter().rev() {
+            if seen.insert(identity.clone()) {
+                objects.add(&identity, object).with_context(|| format!("{file}: {identity}"))?;
+            }
+        }
+        objects.others.reverse();
+        Ok(objects)
+    }
+
+    fn add(&mut self, identity: &Identity, object: Value) -> Result<()> {
+        let (group, kind) = (identity.type_name.group_and_version().0, &*identity.type_name.kind);
+        let scope = Scope::ALL.into_iter().find(|scope| scope.kind() == kind);
+        match (group, kind, scope) {
+            ("work.karmada.io", _, Some(scope)) => {
+                let wire: WireBinding = decode(&object)?;
+                let items = wire.items().to_vec();
+                self.bindings.push((scope, wire.into(), items));
+            }
+            ("work.karmada.io", "Work", _) => self.works.push(decode::<WireWork>(&object)?.into()),
+            ("config.karmada.io", CUSTOMIZATION_KIND, _) => self.customizations.push(decode(&object)?),
+            ("config.karmada.io", WEBHOOK_CONFIGURATION_KIND, _) => self.configurations.push(decode(&object)?),
+            _ => self.others.push((identity.clone(), serde_json::from_value(object)?)),
+        }
+        Ok(())
+    }
+
+    /// One report for each object that a binding or a Work names.
+    async fn reports(&self) -> Result<Vec<Report>> {
+        let interpreters = Interpreters::new(&self.customizations, &self.configurations, Printing::ToStderr);
+        let mut reports = Vec::new();
+        for (identity, object) in &self.others {
+            let Some((items, awaits_clusters)) = self.items_of(identity) else { continue };
+            let template = Template::keep_whole(object.clone(), &identity.type_name);
+            let (rule, status) = match interpreters.find(&identity.type_name) {
+                Some(interpreter) => {
+                    let input = Input { template: &template, items: &items, awaits_clusters, now: Timestamp::now() };
+                    let status = interpreter.aggregate(input, None).await;
+                    (interpreter.to_string(), status.map_err(|error| anyhow!("{identity}: {interpreter}: {error}"))?)
+                }
+                None => ("none".into(), template.parse_status()?),
+            };
+            reports.push(Report { template: identity.to_string(), rule, status });
+        }
+        if reports.is_empty() {
+            let manifests = self.works.iter().flat_map(|work| work.manifests.iter().flatten());
+            let bound = self.bindings.iter().map(|(_, binding, _)| &binding.spec.template);
+            match bound.chain(manifests.map(|manifest| &manifest.identity)).next() {
+                Some(template) => bail!("the files do not hold the template {template}; add it"),
+                None => {
+                    bail!("the files hold no binding and no Work with a manifest; add the template's binding or Works")
+                }
+            }
+        }
+        self.warn_of_unused_customizations();
+        Ok(reports)
+    }
+
+    /// A template's items and whether more are awaited: from its Works if any are given, or else from its binding.
+    fn items_of(&self, template: &Identity) -> Option<(Vec<Item>, bool)> {
+        let binding = self.bindings.iter().find(|(_, binding, _)| binding.spec.template == *template);
+        let id = binding.and_then(|(scope, binding, _)| Some((*scope, binding.ids.get(*scope)?)));
+        let belongs = |work: &&Work| match id {
+            Some((scope, id)) if work.ids.get(scope).is_some() => work.ids.get(scope) == Some(id),
+            _ => work.manifests.iter().flatten().any(|manifest| manifest.identity == *template),
+        };
+        let works: Vec<_> = self.works.iter().filter(belongs).collect();
+        let items = if works.is_empty() {
+            binding?.2.clone()
+        } else {
+            let collected = items::collect(template, works);
+            collected.problems.iter().for_each(|problem| eprintln!("warning: {problem}"));
+            collected.items
+        };
+        let awaits_clusters =
+            binding.is_some_and(|(_, binding, _)| plan::binding::awaits_clusters(&binding.spec, &items));
+        Some((items, awaits_clusters))
+    }
+
+    /// A mistyped target or field would otherwise only show as an unexpected rule.
+    fn warn_of_unused_customizations(&self) {
+        for customization in &self.customizations {
+            let (name, target) = (&customization.metadata.name, customization.target());
+            if !self.others.iter().any(|(identity, _)| identity.type_name == *target) {
+                eprintln!(
+                    "warning: {CUSTOMIZATION_KIND} {name} is unused: no template is of its spec.target, {target}"
+                );
+            } else if customization.script().is_none() {
+                eprintln!(
+                    "warning: {CUSTOMIZATION_KIND} {name} has no spec.customizations.statusAggregation.luaScript"
+                );
+            }
+        }
+    }
+}
