@@ -1,1 +1,12 @@
-//! Tests of rb-status on real API servers.
+//! rb-status, run as a process against real API servers.
+
+mod aggregate;
+mod bindings;
+mod examples;
+mod jobs;
+mod requests;
+mod scripts;
+mod templates;
+mod webhook_server;
+mod webhooks;
+mod world;
