@@ -128,7 +128,7 @@ impl Cluster {
         flags: &str,
         more: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
     ) -> Result<Process> {
-        let mut command = Command::new(programs::path(program)?);
+        let mut command = Command::new(programs::KUBERNETES.path(program)?);
         // Rarer garbage collection trades memory for the CPU that many clusters at once are short of.
         command.args(flags.split_whitespace()).args(more).current_dir(self.folder.path()).env("GOGC", "300");
         Process::spawn(&mut command, &self.folder.path().join(format!("{program}.log")))

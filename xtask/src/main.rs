@@ -7,7 +7,8 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use tests::{cargo, programs};
+use tests::cargo;
+use tests::programs::KUBERNETES;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Flotilla's development commands")]
@@ -37,7 +38,7 @@ fn main() -> ExitCode {
 }
 
 fn program_folders() -> Result<String> {
-    let paths = programs::NAMES.iter().map(|name| programs::path(name)).collect::<Result<Vec<_>>>()?;
+    let paths = KUBERNETES.programs.iter().map(|name| KUBERNETES.path(name)).collect::<Result<Vec<_>>>()?;
     let folders: BTreeSet<_> = paths.iter().filter_map(|path| path.parent()).collect();
     Ok(std::env::join_paths(folders)?.display().to_string())
 }

@@ -5,21 +5,22 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{KUBERNETES_VERSION, NAMES};
+use super::Bundle;
 
-/// Makes an environment in `prefix` and links its programs into `cached`. The installer shows its own progress.
-pub(super) fn install(installer: &Path, prefix: &Path, cached: &Path) -> Result<()> {
-    eprintln!("Installing Kubernetes {KUBERNETES_VERSION} and etcd from conda-forge into {}", prefix.display());
+/// Makes an environment beside `cached` and links its programs there. The installer shows its own progress.
+pub(super) fn install(installer: &Path, bundle: &Bundle, cached: &Path) -> Result<()> {
+    let prefix = &cached.with_file_name("conda");
+    eprintln!("Installing {} from conda-forge into {}", bundle.programs.join(", "), prefix.display());
     if prefix.exists() {
         std::fs::remove_dir_all(prefix)?;
     }
     let mut command = Command::new(installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
-    command.args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"))).arg("etcd");
+    command.args(bundle.conda_packages);
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status();
     let status = status.with_context(|| format!("cannot run {}", installer.display()))?;
     ensure!(status.success(), "{} ended with {status}", installer.display());
-    for name in NAMES {
+    for name in bundle.programs {
         let (program, link) = (prefix.join("bin").join(name), cached.join(name));
         ensure!(program.is_file(), "{} did not install {name}", installer.display());
         if link.symlink_metadata().is_ok() {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{ETCD_VERSION, KUBERNETES_VERSION};
+use super::catalog::Release;
 
 const MAX_BYTES: u64 = 512 << 20;
 
@@ -19,35 +19,33 @@ pub(crate) fn tls_with(roots: RootCerts) -> TlsConfig {
     TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(common::tls_provider()).build()
 }
 
-pub(super) fn kubernetes(releases: &str, architecture: &str, name: &str, cached: &Path) -> Result<()> {
-    let url = format!("{releases}/v{KUBERNETES_VERSION}/bin/linux/{architecture}/{name}");
-    let sums = fetch(&format!("{url}.sha256"), false)?;
-    let program = fetch_checked(&url, String::from_utf8_lossy(&sums).split_whitespace().next())?;
-    store(program.as_slice(), cached, name)
-}
-
-pub(super) fn etcd(releases: &str, architecture: &str, cached: &Path) -> Result<()> {
-    let (release, file) =
-        (format!("{releases}/v{ETCD_VERSION}"), format!("etcd-v{ETCD_VERSION}-linux-{architecture}.tar.gz"));
-    let sums = String::from_utf8(fetch(&format!("{release}/SHA256SUMS"), false)?)?;
-    let sum =
-        sums.lines().find(|line| line.trim_end().ends_with(&file)).and_then(|line| line.split_whitespace().next());
-    let archive = fetch_checked(&format!("{release}/{file}"), sum)?;
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(archive.as_slice())).entries()? {
-        let entry = entry?;
-        if entry.header().entry_type().is_file() && entry.path()?.ends_with("etcd") {
-            return store(entry, cached, "etcd");
-        }
-    }
-    bail!("{file} holds no etcd")
-}
-
-fn fetch_checked(url: &str, published: Option<&str>) -> Result<Vec<u8>> {
-    let published = published.with_context(|| format!("no checksum is published for {url}"))?;
-    let bytes = fetch(url, true)?;
+pub(super) fn install(prefix: &str, release: &Release, name: &str, cached: &Path) -> Result<()> {
+    let url = format!("{prefix}{}", release.file);
+    let checksums = String::from_utf8(fetch(&format!("{prefix}{}", release.checksums), false)?)?;
+    let published = checksum_of(&url, &checksums).with_context(|| format!("no checksum is published for {url}"))?;
+    let bytes = fetch(&url, true)?;
     let actual = common::hash::sha256_hex(&bytes);
     ensure!(actual.eq_ignore_ascii_case(published), "{url} has the checksum {actual}, but {published} is published");
-    Ok(bytes)
+    if !url.ends_with(".tar.gz") {
+        return store(bytes.as_slice(), cached, name);
+    }
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(bytes.as_slice())).entries()? {
+        let entry = entry?;
+        if entry.header().entry_type().is_file() && entry.path()?.ends_with(name) {
+            return store(entry, cached, name);
+        }
+    }
+    bail!("{url} holds no {name}")
+}
+
+/// A file of checksums is one bare sum, or lines as `sha256sum` prints them.
+fn checksum_of<'a>(url: &str, checksums: &'a str) -> Option<&'a str> {
+    let file = url.rsplit('/').next();
+    checksums.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [sum] => Some(sum),
+        [sum, name] if Some(name.trim_start_matches('*')) == file => Some(sum),
+        _ => None,
+    })
 }
 
 fn fetch(url: &str, show_progress: bool) -> Result<Vec<u8>> {

@@ -1,5 +1,6 @@
-//! Finds etcd and the Kubernetes programs, and gets those that are missing.
+//! Finds etcd, the Kubernetes programs, Helm and Prometheus, and gets those that are missing.
 
+mod catalog;
 mod conda;
 mod download;
 
@@ -7,16 +8,14 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail};
+use parking_lot::Mutex;
 
+pub use self::catalog::{Bundle, HELM_3, HELM_4, KUBERNETES, PROMETHEUS};
 pub(crate) use self::download::tls_with;
-
-pub const NAMES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
-
-const KUBERNETES_VERSION: &str = "1.34.3";
-const ETCD_VERSION: &str = "3.6.5";
 
 /// Where programs may come from, in the order of the fields.
 #[derive(Clone, Debug)]
@@ -26,22 +25,32 @@ pub struct Sources {
     /// `PATH`, which is also searched for micromamba, mamba and conda.
     pub search_path: Vec<PathBuf>,
     pub cache: PathBuf,
-    /// Base addresses of the two projects' release downloads.
-    pub kubernetes_releases: String,
-    pub etcd_releases: String,
+    /// Stands before the host and path of each release download.
+    pub download_prefix: String,
 }
 
-/// The path of one of [`NAMES`]. The first call in a process gets all that are missing.
-pub fn path(name: &str) -> Result<&'static Path> {
-    static FOUND: OnceLock<Result<HashMap<&str, PathBuf>>> = OnceLock::new();
-    let found = FOUND.get_or_init(|| Sources::from_environment()?.provide());
-    Ok(found.as_ref().map_err(|error| anyhow!("{error:#}"))?.get(name).context("not a known program")?)
+type Paths = HashMap<&'static str, PathBuf>;
+
+impl Bundle {
+    /// The path of one of its programs. The first call in a process gets all that are missing.
+    pub fn path(&self, program: &str) -> Result<PathBuf> {
+        static FOUND: LazyLock<Mutex<HashMap<&str, Result<Paths>>>> = LazyLock::new(Mutex::default);
+        let mut found = FOUND.lock();
+        let paths = found.entry(self.name).or_insert_with(|| Sources::from_environment()?.provide(self));
+        paths.as_ref().map_err(|error| anyhow!("{error:#}"))?.get(program).cloned().context("not in this bundle")
+    }
+
+    fn accepts(&self, program: &Path) -> bool {
+        let version = || Command::new(program).args(["version", "--short"]).output();
+        self.version_prefix
+            .is_none_or(|prefix| version().is_ok_and(|output| output.stdout.starts_with(prefix.as_bytes())))
+    }
 }
 
-fn find_in<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, name: &str) -> Option<PathBuf> {
+fn find_in<'a>(folders: impl IntoIterator<Item = &'a PathBuf>, name: &str) -> impl Iterator<Item = PathBuf> {
     let can_run =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-    folders.into_iter().map(|folder| folder.join(name)).find(can_run).and_then(|path| std::path::absolute(path).ok())
+    folders.into_iter().map(move |folder| folder.join(name)).filter(can_run).flat_map(std::path::absolute)
 }
 
 impl Sources {
@@ -51,70 +60,72 @@ impl Sources {
         let folder = |name: &str| text(name).map(|path| crate::repository().join(path));
         let caches = folder("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
         let cache = folder("FLOTILLA_CACHE_DIR").or_else(|| Some(caches?.join("flotilla")));
+        let mirror = text("FLOTILLA_DOWNLOAD_MIRROR").map(|mirror| format!("{}/", mirror.trim_end_matches('/')));
         Ok(Self {
             assets: folder("KUBEBUILDER_ASSETS"),
             search_path: std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect(),
             cache: cache.context("there is no home folder; set FLOTILLA_CACHE_DIR")?,
-            kubernetes_releases: text("FLOTILLA_KUBERNETES_RELEASES").unwrap_or("https://dl.k8s.io/release".into()),
-            etcd_releases: text("FLOTILLA_ETCD_RELEASES")
-                .unwrap_or("https://github.com/etcd-io/etcd/releases/download".into()),
+            download_prefix: mirror.unwrap_or("https://".to_owned()),
         })
     }
 
-    /// The path of each of [`NAMES`].
-    pub fn provide(&self) -> Result<HashMap<&'static str, PathBuf>> {
-        if !self.missing().is_empty() {
-            self.fill_cache().with_context(|| {
+    /// The path of each of a bundle's programs.
+    pub fn provide(&self, bundle: &Bundle) -> Result<Paths> {
+        if !self.missing(bundle).is_empty() {
+            self.fill_cache(bundle).with_context(|| {
+                let missing = self.missing(bundle).join(", ");
                 format!(
-                    "cannot get {}; put them on PATH, or name their folder in KUBEBUILDER_ASSETS",
-                    self.missing().join(", ")
+                    "cannot get {missing} ({}); install it on PATH, or name its folder in KUBEBUILDER_ASSETS",
+                    bundle.name
                 )
             })?;
         }
-        NAMES
-            .into_iter()
-            .map(|name| Ok((name, self.find(name).with_context(|| format!("{name} is missing"))?)))
-            .collect()
-    }
-
-    fn folder(&self) -> PathBuf {
-        self.cache.join(format!("kubernetes-{KUBERNETES_VERSION}"))
+        let found = |&name| Ok((name, self.find(bundle, name).with_context(|| format!("{name} is missing"))?));
+        bundle.programs.iter().map(found).collect()
     }
 
     /// Only whole, checked programs appear in this folder, so an interrupted run leaves nothing that is trusted.
-    fn cached(&self) -> PathBuf {
-        self.folder().join("bin")
+    fn cached(&self, bundle: &Bundle) -> PathBuf {
+        self.cache.join(bundle.name).join("bin")
     }
 
-    fn find(&self, name: &str) -> Option<PathBuf> {
-        find_in(self.assets.iter().chain(&self.search_path).chain([&self.cached()]), name)
+    fn find(&self, bundle: &Bundle, name: &str) -> Option<PathBuf> {
+        let installed = find_in(self.assets.iter().chain(&self.search_path), name).find(|path| bundle.accepts(path));
+        installed.or_else(|| find_in([&self.cached(bundle)], name).next())
     }
 
-    fn missing(&self) -> Vec<&'static str> {
-        NAMES.into_iter().filter(|name| self.find(name).is_none()).collect()
+    fn missing(&self, bundle: &Bundle) -> Vec<&'static str> {
+        bundle.programs.iter().copied().filter(|name| self.find(bundle, name).is_none()).collect()
     }
 
-    fn fill_cache(&self) -> Result<()> {
-        std::fs::create_dir_all(self.cached()).with_context(|| format!("cannot create {}", self.cached().display()))?;
+    fn fill_cache(&self, bundle: &Bundle) -> Result<()> {
+        let cached = self.cached(bundle);
+        std::fs::create_dir_all(&cached).with_context(|| format!("cannot create {}", cached.display()))?;
         // Another process may be doing the same.
-        let lock = File::create(self.folder().join("lock"))?;
+        let lock = File::create(cached.with_file_name("lock"))?;
         lock.lock()?;
-        for installer in ["micromamba", "mamba", "conda"].iter().filter_map(|name| find_in(&self.search_path, name)) {
-            if !self.missing().is_empty()
-                && let Err(error) = conda::install(&installer, &self.folder().join("conda"), &self.cached())
+        for installer in
+            ["micromamba", "mamba", "conda"].iter().filter_map(|name| find_in(&self.search_path, name).next())
+        {
+            if !self.missing(bundle).is_empty()
+                && let Err(error) = conda::install(&installer, bundle, &cached)
             {
                 eprintln!("{error:#}\nTrying the next source.");
             }
         }
-        let architecture = match (std::env::consts::OS, std::env::consts::ARCH) {
-            _ if self.missing().is_empty() => return Ok(()),
-            ("linux", "x86_64") => "amd64",
-            ("linux", "aarch64") => "arm64",
-            (os, architecture) => bail!("the projects publish no servers for {os} on {architecture}"),
-        };
-        self.missing().into_iter().try_for_each(|name| match name {
-            "etcd" => download::etcd(&self.etcd_releases, architecture, &self.cached()),
-            _ => download::kubernetes(&self.kubernetes_releases, architecture, name, &self.cached()),
-        })
+        for name in self.missing(bundle) {
+            let release = (bundle.release)(name, architecture()?);
+            download::install(&self.download_prefix, &release, name, &cached)?;
+        }
+        Ok(())
+    }
+}
+
+/// This machine's architecture, as Go and container images name it.
+pub fn architecture() -> Result<&'static str> {
+    match (std::env::consts::OS, std::env::consts::ARCH) {
+        ("linux", "x86_64") => Ok("amd64"),
+        ("linux", "aarch64") => Ok("arm64"),
+        (os, architecture) => bail!("{os} on {architecture} is not supported; use Linux on x86_64 or aarch64"),
     }
 }

@@ -8,21 +8,21 @@ use axum::Router;
 use common::hash::sha256_hex;
 use http::{StatusCode, Uri};
 use tests::Scratch;
-use tests::programs::{NAMES, Sources};
+use tests::programs::{KUBERNETES, Sources, architecture};
 
 use crate::support::{block_on, in_runtime};
 
-const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+const NAMES: [&str; 4] = ["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"];
 
 /// Files laid out as the two projects publish them. Each program's content is its name.
 fn releases() -> Result<HashMap<String, Vec<u8>>> {
-    let mut files = HashMap::new();
+    let (mut files, architecture) = (HashMap::new(), architecture()?);
     for name in &NAMES[1..] {
-        let path = format!("/kubernetes/v1.34.3/bin/linux/{ARCHITECTURE}/{name}");
+        let path = format!("/dl.k8s.io/release/v1.34.3/bin/linux/{architecture}/{name}");
         files.insert(format!("{path}.sha256"), sha256_hex(name.as_bytes()).into_bytes());
         files.insert(path, name.as_bytes().to_vec());
     }
-    let stem = format!("etcd-v3.6.5-linux-{ARCHITECTURE}");
+    let stem = format!("etcd-v3.6.5-linux-{architecture}");
     let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     for name in ["etcdctl", "etcd"] {
         let mut header = tar::Header::new_gnu();
@@ -31,8 +31,8 @@ fn releases() -> Result<HashMap<String, Vec<u8>>> {
     }
     let archive = archive.into_inner()?.finish()?;
     let sums = format!("{}  etcd-v3.6.5-darwin-arm64.zip\n{}  {stem}.tar.gz\n", "0".repeat(64), sha256_hex(&archive));
-    files.insert("/etcd/v3.6.5/SHA256SUMS".to_owned(), sums.into_bytes());
-    files.insert(format!("/etcd/v3.6.5/{stem}.tar.gz"), archive);
+    files.insert("/github.com/etcd-io/etcd/releases/download/v3.6.5/SHA256SUMS".to_owned(), sums.into_bytes());
+    files.insert(format!("/github.com/etcd-io/etcd/releases/download/v3.6.5/{stem}.tar.gz"), archive);
     Ok(files)
 }
 
@@ -46,8 +46,7 @@ fn sources(scratch: &Scratch, files: HashMap<String, Vec<u8>>) -> Result<Sources
         assets: None,
         search_path: Vec::new(),
         cache: scratch.path().join("cache"),
-        kubernetes_releases: format!("{url}/kubernetes"),
-        etcd_releases: format!("{url}/etcd"),
+        download_prefix: format!("{url}/"),
     })
 }
 
@@ -60,7 +59,7 @@ fn folder_with(scratch: &Scratch, folder: &str, names: &[&str], content: &str) -
 }
 
 fn contents(sources: &Sources) -> Result<Vec<String>> {
-    let found = sources.provide()?;
+    let found = sources.provide(&KUBERNETES)?;
     NAMES.iter().map(|name| Ok(std::fs::read_to_string(&found[name])?)).collect()
 }
 
@@ -77,7 +76,7 @@ fn a_download_that_does_not_match_its_checksum_is_not_kept() -> Result<()> {
     for damaged in ["/kube-apiserver", ".tar.gz"] {
         let (scratch, mut files) = (Scratch::new("programs")?, releases()?);
         files.iter_mut().filter(|(path, _)| path.ends_with(damaged)).for_each(|(_, bytes)| bytes.push(0));
-        let error = format!("{:#}", sources(&scratch, files)?.provide().unwrap_err());
+        let error = format!("{:#}", sources(&scratch, files)?.provide(&KUBERNETES).unwrap_err());
         assert!(error.contains("has the checksum") && error.contains("KUBEBUILDER_ASSETS"), "{error}");
         assert_eq!(contents(&sources(&scratch, releases()?)?)?, NAMES);
     }
@@ -88,7 +87,7 @@ fn a_download_that_does_not_match_its_checksum_is_not_kept() -> Result<()> {
 fn assets_come_before_path_and_path_before_the_cache() -> Result<()> {
     let scratch = Scratch::new("programs")?;
     let mut sources = sources(&scratch, releases()?)?;
-    sources.provide()?;
+    sources.provide(&KUBERNETES)?;
     sources.assets = Some(folder_with(&scratch, "assets", &NAMES[..1], "assets")?);
     sources.search_path = vec![folder_with(&scratch, "path", &NAMES[..2], "path")?];
     assert_eq!(contents(&sources)?, ["assets", "path", "kube-controller-manager", "kubectl"]);

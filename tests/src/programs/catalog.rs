@@ -1,0 +1,68 @@
+//! The programs that we use, and where each is published.
+
+/// Programs that are installed together.
+pub struct Bundle {
+    /// Its folder in the cache.
+    pub(super) name: &'static str,
+    pub programs: &'static [&'static str],
+    pub(super) conda_packages: &'static [&'static str],
+    /// What `PROGRAM version --short` must start with, where versions share a name.
+    pub(super) version_prefix: Option<&'static str>,
+    /// Where a program is published for an architecture.
+    pub(super) release: fn(program: &str, architecture: &str) -> Release,
+}
+
+/// Addresses without `https://`. A file that ends in `.tar.gz` holds the program; any other is the program.
+pub(super) struct Release {
+    pub(super) file: String,
+    pub(super) checksums: String,
+}
+
+pub static KUBERNETES: Bundle = Bundle {
+    name: "kubernetes-1.34.3",
+    programs: &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
+    conda_packages: &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"],
+    version_prefix: None,
+    release: |program, architecture| {
+        if program == "etcd" {
+            let folder = "github.com/etcd-io/etcd/releases/download/v3.6.5";
+            let file = format!("{folder}/etcd-v3.6.5-linux-{architecture}.tar.gz");
+            return Release { file, checksums: format!("{folder}/SHA256SUMS") };
+        }
+        let file = format!("dl.k8s.io/release/v1.34.3/bin/linux/{architecture}/{program}");
+        Release { checksums: format!("{file}.sha256"), file }
+    },
+};
+
+pub static HELM_4: Bundle = Bundle {
+    name: "helm-4",
+    programs: &["helm"],
+    conda_packages: &["kubernetes-helm=4"],
+    version_prefix: Some("v4."),
+    release: |_, architecture| helm("4.2.0", architecture),
+};
+
+pub static HELM_3: Bundle = Bundle {
+    name: "helm-3",
+    programs: &["helm"],
+    conda_packages: &["kubernetes-helm=3"],
+    version_prefix: Some("v3."),
+    release: |_, architecture| helm("3.19.0", architecture),
+};
+
+pub static PROMETHEUS: Bundle = Bundle {
+    name: "prometheus-2",
+    programs: &["prometheus", "promtool"],
+    conda_packages: &["prometheus>=2.34"],
+    version_prefix: None,
+    release: |_, architecture| {
+        let folder = "github.com/prometheus/prometheus/releases/download/v2.53.0";
+        let file = format!("{folder}/prometheus-2.53.0.linux-{architecture}.tar.gz");
+        Release { file, checksums: format!("{folder}/sha256sums.txt") }
+    },
+};
+
+fn helm(version: &str, architecture: &str) -> Release {
+    let file = format!("get.helm.sh/helm-v{version}-linux-{architecture}.tar.gz");
+    Release { checksums: format!("{file}.sha256sum"), file }
+}
