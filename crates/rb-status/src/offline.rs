@@ -118,6 +118,7 @@ impl Objects {
         let mut reports = Vec::new();
         for (identity, object) in &self.others {
             let Some((items, awaits_clusters)) = self.items_of(identity) else { continue };
+            self.warn_if_replaced(identity, object);
             let template = Template::keep_whole(object.clone(), &identity.type_name);
             let (rule, status) = match interpreters.find(&identity.type_name) {
                 Some(interpreter) => {
@@ -162,6 +163,16 @@ impl Objects {
         let awaits_clusters =
             binding.is_some_and(|(_, binding, _)| plan::binding::awaits_clusters(&binding.spec, &items));
         Some((items, awaits_clusters))
+    }
+
+    fn warn_if_replaced(&self, template: &Identity, object: &Map<String, Value>) {
+        let Some(uid) = object.get("metadata").and_then(|metadata| metadata["uid"].as_str()) else { return };
+        let mut specs = self.bindings.iter().map(|(_, binding, _)| &binding.spec);
+        if specs.any(|spec| spec.template == *template && !["", uid].contains(&&*spec.template_uid)) {
+            eprintln!(
+                "warning: the controller would skip {template}: its binding's spec.resource.uid is another object's"
+            );
+        }
     }
 
     /// A mistyped target or field would otherwise only show as an unexpected rule.

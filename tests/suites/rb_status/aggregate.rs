@@ -73,6 +73,11 @@ fn missing_and_mistaken_objects_are_named() -> Result<()> {
     let stray = scratch.write("stray.json", customization("Deploymnet", ""))?;
     assert!(refusal(&["-f", &stray])?.contains("hold no binding and no Work"));
     assert!(aggregate(&["-f", DEPLOYMENT, &stray])?.2.contains("mine is unused"));
+    let mut objects = common::manifest::objects(&std::fs::read(repository().join(DEPLOYMENT))?)?;
+    objects[1]["metadata"]["uid"] = json!("new");
+    objects[2]["spec"]["resource"]["uid"] = json!("old");
+    let replaced = scratch.write("replaced.json", json!(objects).to_string())?;
+    assert!(aggregate(&["-f", &replaced])?.2.contains("spec.resource.uid"));
     let nameless = scratch.write("nameless.yaml", "kind: Work")?;
     assert!(refusal(&["-f", &nameless])?.contains("nameless.yaml: every object needs"));
     let bad = scratch.write(

@@ -65,13 +65,17 @@ fn our_own_writes_do_not_run_a_script_again() -> Result<()> {
     let widget = world.widget("counter", json!({}))?;
     let proxy = Proxy::start(world.cluster)?;
     let _controller = world.start_behind(&proxy, &[])?;
-    for runs in 1..=5 {
-        widget.expect("/runs", json!(runs))?;
-        if runs < 5 {
-            widget.report("m1", &json!({"size": 10 + runs}))?;
+    widget.expect("/runs", json!(1))?;
+    for runs in 2..=7 {
+        // From here on, the events of several writes arrive together and late.
+        if runs == 5 {
+            proxy.stall_watches(&format!("/namespaces/{}/", world.namespace));
         }
+        widget.report("m1", &json!({"size": 10 + runs}))?;
+        widget.expect("/runs", json!(runs))?;
     }
-    stays("one run for each change", json!(5), || widget.status("/runs"))
+    proxy.heal();
+    stays("one run for each change", json!(7), || widget.status("/runs"))
 }
 
 #[test]

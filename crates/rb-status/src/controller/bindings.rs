@@ -75,10 +75,11 @@ impl ScopedBindings {
         runtime.needs(Right::new(&kind, &["patch"]).subresource("status"));
 
         let (client, queue, own_writes) = (runtime.client(), Queue::new(controller), OwnWrites::default());
+        let watch = Watch::new(client, &kind, |wire: WireBinding| Binding::from(wire));
         let wake = {
-            let (queue, own_writes, news) = (queue.clone(), own_writes.clone(), news.clone());
+            let (queue, own_writes, news, cache) = (queue.clone(), own_writes.clone(), news.clone(), watch.reader());
             move |change: &Change<'_, Binding>| {
-                if own_writes.covers(change) || !matters(change) {
+                if own_writes.covers(change, &cache) || !matters(change) {
                     return;
                 }
                 let key = change.object().key.clone();
@@ -89,7 +90,7 @@ impl ScopedBindings {
                 queue.add(key);
             }
         };
-        let cache = Watch::new(client, &kind, |wire: WireBinding| Binding::from(wire))
+        let cache = watch
             .namespaces(&runtime.args().namespaces)
             .labels(&runtime.args().watch_label_selector)
             .index(BY_ID, move |binding| Some(binding.valid()?.ids.get(scope)?.to_owned()))

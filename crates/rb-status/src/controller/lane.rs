@@ -25,6 +25,8 @@ use crate::plan::template::status_operation;
 const CONTROLLER: &str = "template-status-controller";
 /// Each is a process that may use all the memory that a script is allowed.
 const MAX_SCRIPT_WORKERS: usize = 4;
+/// The reason of a failure that sends a binding to quarantine.
+const OVERRAN: &str = "InterpreterOverran";
 const QUARANTINE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 
 /// Dropping it stops the lane's workers, its watch and its script's processes.
@@ -50,6 +52,11 @@ enum Outcome {
     Unchanged,
     /// There is no template to write to.
     Skipped,
+}
+
+enum Step {
+    Done(Outcome),
+    Sent(Attempt<Template>),
 }
 
 impl RunningLane {
@@ -86,9 +93,6 @@ impl RunningLane {
         if urgent { self.queue.add(binding) } else { self.queue.add_all_background([binding]) }
     }
 }
-
-/// The reason of a failure that sends a binding to quarantine.
-const OVERRAN: &str = "InterpreterOverran";
 
 impl Lane {
     async fn take_turn(self: Arc<Self>, key: Key, in_quarantine: bool) -> Result<Action, Failure> {
@@ -253,9 +257,4 @@ impl Lane {
             _ => Failure::transient("InterpreterFailed", message),
         }
     }
-}
-
-enum Step {
-    Done(Outcome),
-    Sent(Attempt<Template>),
 }

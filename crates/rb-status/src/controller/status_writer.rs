@@ -12,14 +12,13 @@ use serde_json::{Value, json};
 pub(super) struct OwnWrites(Arc<Mutex<HashMap<Key, Vec<String>>>>);
 
 impl OwnWrites {
-    /// Whether a watch's handler may ignore a change: it is ours, or a write in flight will answer for it.
-    ///
-    /// The event of a write often arrives before its answer does, so only the writer can tell.
-    pub(super) fn covers<T>(&self, change: &Change<'_, T>) -> bool {
+    /// Whether a watch's handler may ignore a change: we have already read or written that version or a later one, or
+    /// a write in flight will answer for it. An event often outruns the answer to its write, so only the writer can tell.
+    pub(super) fn covers<T>(&self, change: &Change<'_, T>, cache: &Cache<T>) -> bool {
         let Some(new) = change.new else { return false };
-        let mut in_flight = self.0.lock();
-        let seen = in_flight.get_mut(&new.key).map(|seen| seen.push(new.resource_version.clone()));
-        seen.is_some() || change.origin == Origin::Echo
+        let seen = self.0.lock().get_mut(&new.key).map(|seen| seen.push(new.resource_version.clone()));
+        let is_superseded = || cache.get(&new.key).is_some_and(|known| known.resource_version != new.resource_version);
+        seen.is_some() || change.origin == Origin::Echo || is_superseded()
     }
 
     fn begin<'a>(&'a self, key: &'a Key) -> InFlight<'a> {
@@ -68,8 +67,9 @@ impl<T> StatusWriter<T> {
         let error = match self.api.status().patch(&basis.key, Patch::Json, &operations).await {
             Ok(reply) => {
                 let ours = self.cache.record(&reply)?;
-                let is_known = |version: &String| [&ours.resource_version, &basis.resource_version].contains(&version);
-                return Ok(Attempt::Written { overtaken: !in_flight.end().iter().all(is_known) });
+                // Versions arrive in order, and the write vouches for all that came before its own.
+                let from_ours = in_flight.end().into_iter().skip_while(|version| *version != ours.resource_version);
+                return Ok(Attempt::Written { overtaken: from_ours.count() > 1 });
             }
             Err(error) => error,
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use common::{ApiError, Cached, Change, Discovery, Key, Origin, Queue, Served, Watch};
+use common::{ApiError, Cache, Cached, Change, Discovery, Key, Origin, Queue, Served, Watch};
 use parking_lot::Mutex;
 
 use super::Context;
@@ -77,19 +77,19 @@ impl Templates {
         let is_watched = served.has_subresource("status") && served.verbs.iter().any(|verb| verb == "watch");
         let own_writes = OwnWrites::default();
         let cache = if is_watched {
-            watch.namespaces(&self.context.runtime.args().namespaces).on_change(self.waker(&own_writes)).start()
+            let waker = self.waker(own_writes.clone(), watch.reader());
+            watch.namespaces(&self.context.runtime.args().namespaces).on_change(waker).start()
         } else {
             watch.reader()
         };
         Source { objects: StatusWriter { api: client.api(&served.kind), cache, own_writes }, served, is_watched }
     }
 
-    fn waker(&self, own_writes: &OwnWrites) -> impl Fn(&Change<'_, Template>) + use<> {
+    fn waker(&self, own_writes: OwnWrites, cache: Cache<Template>) -> impl Fn(&Change<'_, Template>) + use<> {
         let (bindings, type_name, queue) = (self.context.bindings.clone(), self.type_name.clone(), self.queue.clone());
-        let own_writes = own_writes.clone();
         move |change| {
             // The reconciles that started the watch are waiting for its first list.
-            if change.origin == Origin::InitialList || change.new.is_none() || own_writes.covers(change) {
+            if change.origin == Origin::InitialList || change.new.is_none() || own_writes.covers(change, &cache) {
                 return;
             }
             let keys = || bindings.of_template(&type_name, &change.object().key);

@@ -98,7 +98,7 @@ impl Encoder {
         self.spend(VALUE_BYTES)?;
         match value {
             mlua::Value::Boolean(flag) => Ok((*flag).into()),
-            mlua::Value::Integer(number) => Ok((*number).into()),
+            mlua::Value::Integer(number) => Ok(tables::number(*number as f64).unwrap_or_default()),
             mlua::Value::Number(number) => tables::number(*number).ok_or_else(|| not_json("NaN or an infinity")),
             mlua::Value::String(text) => self.text(text).map(Value::from),
             mlua::Value::Table(table) => self.table(table),

@@ -14,9 +14,11 @@ pub(super) fn number_text(number: f64) -> String {
     if number.is_infinite() {
         return if number > 0.0 { "+Inf" } else { "-Inf" }.into();
     }
-    if number == 0.0 || (1e-4..1e21).contains(&number.abs()) {
-        // Adding zero turns -0 into 0.
-        return (number + 0.0).to_string();
+    if number.fract() == 0.0 && number.abs() < i64::MAX as f64 {
+        return (number as i64).to_string();
+    }
+    if (1e-4..1e6).contains(&number.abs()) {
+        return number.to_string();
     }
     let scientific = format!("{number:e}");
     let (digits, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
@@ -107,7 +109,10 @@ mod tests {
 
     #[test]
     fn numbers_print_as_in_go() {
-        let texts = [5.0, -0.0, 1.0 / 3.0, 1e15, 1e21, 0.0001, -1.5e-7, f64::INFINITY].map(number_text);
-        assert_eq!(texts, ["5", "0", "0.3333333333333333", "1000000000000000", "1e+21", "0.0001", "-1.5e-07", "+Inf"]);
+        let texts = [5.0, -0.0, 1.0 / 3.0, 1e15, 1234567.5, 0.0001, -1.5e-7, f64::INFINITY].map(number_text);
+        assert_eq!(
+            texts,
+            ["5", "0", "0.3333333333333333", "1000000000000000", "1.2345675e+06", "0.0001", "-1.5e-07", "+Inf"]
+        );
     }
 }

@@ -75,9 +75,9 @@ impl Script {
             tokio::spawn(retire_idle_workers(Arc::downgrade(&idle)));
             idle
         });
-        let rested = idle.lock().pop();
+        let rested = std::iter::from_fn(|| idle.lock().pop()).find_map(|(worker, _)| worker.if_alive());
         let mut worker = match rested {
-            Some((worker, _)) => worker,
+            Some(worker) => worker,
             None => Worker::spawn(self.printing).map_err(ScriptError::Spawn)?,
         };
         let reply = tokio::time::timeout(REPLY_DEADLINE, worker.call(&self.source, template, items)).await;
@@ -102,7 +102,7 @@ async fn retire_idle_workers(idle: Weak<IdleWorkers>) {
 
 struct Worker {
     /// Killed when dropped.
-    _process: Child,
+    process: Child,
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
     has_source: bool,
@@ -123,7 +123,11 @@ impl Worker {
             .kill_on_drop(true)
             .spawn()?;
         let (requests, replies) = process.stdin.take().zip(process.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { _process: process, requests, replies: BufReader::new(replies), has_source: false })
+        Ok(Self { process, requests, replies: BufReader::new(replies), has_source: false })
+    }
+
+    fn if_alive(mut self) -> Option<Self> {
+        matches!(self.process.try_wait(), Ok(None)).then_some(self)
     }
 
     async fn call(&mut self, source: &str, template: &RawValue, items: &[Item]) -> io::Result<Reply> {

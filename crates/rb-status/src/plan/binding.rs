@@ -1,5 +1,7 @@
 //! Decides what to write to a binding: its items and the `FullyApplied` condition, and nothing else.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -46,10 +48,11 @@ pub(crate) fn outputs_differ(old: &Binding, new: &Binding) -> bool {
 
 /// Whether some scheduled cluster has no item yet, so that the items tell only part of the story.
 pub(crate) fn awaits_clusters(spec: &Spec, items: &[Item]) -> bool {
-    spec.scheduled_clusters.iter().any(|cluster| !items.iter().any(|item| item.cluster_name == **cluster))
+    let listed: HashSet<_> = items.iter().map(|item| item.cluster_name.as_str()).collect();
+    spec.scheduled_clusters.iter().any(|cluster| !listed.contains(&**cluster))
 }
 
-pub(crate) fn is_fully_applied(spec: &Spec, items: &[Item]) -> bool {
+fn is_fully_applied(spec: &Spec, items: &[Item]) -> bool {
     !items.is_empty()
         && items.iter().all(|item| item.applied)
         && items.iter().map(|item| item.cluster_name.as_str()).eq(spec.expected_clusters.iter().map(|name| &**name))

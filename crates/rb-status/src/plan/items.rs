@@ -60,6 +60,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::api::Scope;
     use crate::api::work::WireWork;
     use crate::plan::fixtures::decode;
 
@@ -120,6 +121,18 @@ mod tests {
         entries.extend([entry(2, json!({"right": true})), entry(2, json!({"wrong": "second"}))]);
         work["status"]["manifestStatuses"] = entries.into();
         assert_eq!(collected(&[work]).0[0]["status"], json!({"right": true}));
+    }
+
+    #[test]
+    fn a_work_that_does_not_decode_still_has_an_item() {
+        let mut broken = work("m1");
+        broken["status"]["conditions"] = json!(7);
+        broken["metadata"]["labels"] = json!({Scope::Cluster.id_label(): "id"});
+        let error = common::json::decode_value::<WireWork>(&broken).err().unwrap();
+        let work = Work::from(&common::Invalid { meta: decode(&broken["metadata"]), error });
+        assert_eq!(Scope::ALL.map(|scope| work.ids.get(scope)), [None, Some("id")]);
+        let item = &collect(&Identity::default(), [&work]).items[0];
+        assert!(!item.applied && item.applied_message.starts_with("Work karmada-es-m1/w cannot be read"));
     }
 
     #[test]

@@ -42,8 +42,9 @@ pub(crate) fn prune(value: &mut Value, unwanted: fn(&Value) -> bool) {
 
 /// A Lua number as JSON: whole numbers are integers. `None` for NaN and the infinities.
 pub(crate) fn number(number: f64) -> Option<Value> {
-    if number.fract() == 0.0 && number.abs() < i64::MAX as f64 {
-        return Some((number as i64).into());
+    // Through text, which above 2^53 rounds the last digits as Go does.
+    if let Ok(whole) = number.to_string().parse::<i64>() {
+        return Some(whole.into());
     }
     serde_json::Number::from_f64(number).map(Value::Number)
 }

@@ -27,7 +27,7 @@ pub(crate) fn keep_times(new: &mut Value, old: &Value, items: &[Item], during: R
             (Value::Array(new), Value::Array(old)) if name == "conditions" => (&mut new[..], &old[..]),
             (new, old) => (std::slice::from_mut(new), std::slice::from_ref(old)),
         };
-        for new in new.iter_mut().filter_map(Value::as_object_mut) {
+        for new in new.iter_mut().filter_map(Value::as_object_mut).filter(|new| new.values().any(is_stamp)) {
             if let Some(old) = old.iter().filter_map(Value::as_object).find(|old| is_restamped(new, old)) {
                 new.clone_from(old);
             }

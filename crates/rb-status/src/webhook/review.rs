@@ -11,6 +11,8 @@ use crate::api::config::OPERATION;
 
 /// A few `copy` or `move` operations can describe an enormous or bottomless document.
 const MAX_PATCH_WEIGHT: usize = 1 << 20;
+/// Putting an element into a long array, or taking one out, is work too.
+const SHIFTS_PER_WEIGHT: usize = 32;
 const MAX_DEPTH: usize = 100;
 
 #[derive(Deserialize)]
@@ -95,6 +97,7 @@ fn apply(patch: &[u8], document: &mut Value) -> Result<(), String> {
             PatchOperation::Move(shift) => document.pointer(shift.from.as_str()),
             PatchOperation::Remove(_) | PatchOperation::Test(_) => None,
         };
+        weight += shifted_elements(document, operation) / SHIFTS_PER_WEIGHT;
         let depth = operation.path().count() + placed.map_or(0, |value| measure(value, &mut weight));
         if depth > MAX_DEPTH || weight > MAX_PATCH_WEIGHT {
             return Err("its patch makes the object too large or too deeply nested".into());
@@ -103,6 +106,13 @@ fn apply(patch: &[u8], document: &mut Value) -> Result<(), String> {
             .map_err(|error| format!("operation {index} of its patch fails at {}: {}", error.path, error.kind))?;
     }
     Ok(())
+}
+
+/// The lengths of the arrays that an operation changes.
+fn shifted_elements(document: &Value, operation: &PatchOperation) -> usize {
+    let source = if let PatchOperation::Move(shift) = operation { Some(&*shift.from) } else { None };
+    let parents = source.into_iter().chain([operation.path()]).filter_map(|path| path.parent());
+    parents.filter_map(|parent| document.pointer(parent.as_str())?.as_array()).map(Vec::len).sum()
 }
 
 /// Gives a value's depth, and adds to `weight` its size in units of about 32 bytes of memory.
@@ -171,7 +181,10 @@ mod tests {
                 json!({"op": "move", "from": "/outer", "path": "/status"}),
             ]
         });
+        let long_list = json!({"op": "add", "path": "/list", "value": vec![0; 100_000]});
+        let shifting = [long_list].into_iter().chain(vec![json!({"op": "remove", "path": "/list/0"}); 1000]);
         for (result, expected) in [
+            (with_patch(shifting.collect()), "too large"),
             (patched_status("id", b"<html>", template()), "not a ResourceInterpreterContext"),
             (outcome(Value::Null), "no response"),
             (outcome(json!({"uid": "other", "successful": true})), "response.uid"),

@@ -41,6 +41,7 @@ fn numbers_become_text_with_all_their_digits() {
     let texts = "{tostring(1/3), '' .. 1/3, table.concat({1/3}), string.format('%s', 1/3), 10/2 .. '/' .. 2^53}";
     assert_eq!(value(texts), json!([third, third, third, third, "5/9007199254740992"]));
     assert_eq!(value("string.format('%d%% %5.2f %s %v', 7.9, 1/3, nil, true)"), "7%  0.33 nil true");
+    assert_eq!(value_with("obj.spec", json!(1_234_567_890_123_456_789_i64)), 1_234_567_890_123_456_800_i64);
     assert_eq!(value("{10/2, 0.5, -0, unpack({1, 2})}"), json!([5, 0.5, 0, 1, 2]));
 }
 

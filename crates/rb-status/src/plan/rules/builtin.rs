@@ -104,7 +104,12 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         api_version: "v1",
         kinds: &["PersistentVolumeClaim"],
-        steps: &[Typed(typed::<PersistentVolumeClaimStatus>), Replace, Custom(claim)],
+        steps: &[
+            Typed(typed::<PersistentVolumeClaimStatus>),
+            Replace,
+            Custom(claim),
+            ServerFills(|name, value| name == "phase" && value == PENDING),
+        ],
     },
     Rule {
         api_version: "policy/v1",
@@ -163,7 +168,7 @@ fn claim(members: &Members, status: &mut Fields) -> Result<(), RuleError> {
         .find(|phase| *phase == "Lost")
         .or_else(|| phases().rfind(|phase| *phase != "Bound"))
         .or_else(|| phases().next());
-    status.insert("phase".into(), phase.filter(|phase| !phase.is_empty()).unwrap_or(PENDING).into());
+    set(status, "phase", phase.or(Some(PENDING)).filter(|phase| !phase.is_empty()));
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! The members' statuses, parsed, and the questions that rules ask of them.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -161,12 +163,13 @@ pub(super) fn one_per<'v>(
     conditions: impl Iterator<Item = &'v Value>,
     replaces: impl Fn(&Value, &Value) -> bool,
 ) -> Vec<Value> {
-    let mut chosen: Vec<&Value> = Vec::new();
+    let (mut chosen, mut places) = (Vec::new(), HashMap::new());
     for condition in conditions {
-        match chosen.iter_mut().find(|earlier| earlier[key] == condition[key]) {
+        let place = *places.entry(&condition[key]).or_insert(chosen.len());
+        match chosen.get_mut(place) {
+            None => chosen.push(condition),
             Some(earlier) if replaces(condition, earlier) => *earlier = condition,
             Some(_) => {}
-            None => chosen.push(condition),
         }
     }
     chosen.into_iter().cloned().collect()

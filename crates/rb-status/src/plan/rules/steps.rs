@@ -1,5 +1,7 @@
 //! The vocabulary of rules. Each step reads the members and changes the status, which starts as the template's own.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::members::{Members, entries, first_highest, list, rank, text};
@@ -168,11 +170,13 @@ fn generation(members: &Members, status: &mut Fields) -> Result<(), RuleError> {
 
 fn merge_conditions(members: &Members) -> Vec<Value> {
     let mut merged: Vec<(&Value, Vec<String>)> = Vec::new();
+    let mut places = HashMap::new();
     for member in &members.reporting {
         for condition in member.conditions() {
             let message = format!("{}={}", member.cluster, text(&condition["message"]));
-            let is_alike = |other: &Value| ["type", "status", "reason"].iter().all(|key| other[key] == condition[key]);
-            match merged.iter_mut().find(|(first, _)| is_alike(first)) {
+            let likeness = ["type", "status", "reason"].map(|key| &condition[key]);
+            let place = *places.entry(likeness).or_insert(merged.len());
+            match merged.get_mut(place) {
                 Some((_, messages)) => messages.push(message),
                 None => merged.push((condition, vec![message])),
             }
