@@ -1,9 +1,10 @@
 //! `rb-status aggregate`: the controller's decisions for objects in files, without a cluster.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use common::manifest::{self, Document};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -55,7 +56,15 @@ struct Objects {
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let objects = Objects::sort(manifest::read(&args.files)?)?;
+    let mut documents = Vec::new();
+    for path in &args.files {
+        let found = manifest::read(std::slice::from_ref(path))?;
+        if found.is_empty() {
+            eprintln!("warning: {} holds no object", path.display());
+        }
+        documents.extend(found);
+    }
+    let objects = Objects::sort(documents)?;
     let reports = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(objects.reports())?;
     let text = match args.output {
         Output::Yaml => manifest::to_yaml(&reports)?,
@@ -71,20 +80,30 @@ fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
     Ok(common::json::decode(object.to_string().as_bytes())?)
 }
 
+/// An object that has not been applied yet gets the generation that the API server would give it.
+fn with_generation(object: Value) -> Result<Map<String, Value>> {
+    let mut fields: Map<String, Value> = serde_json::from_value(object)?;
+    if let Some(Value::Object(metadata)) = fields.get_mut("metadata") {
+        let generation = metadata.entry("generation").or_insert(1.into());
+        ensure!(generation.is_i64(), "metadata.generation must be a whole number, without quotes");
+    }
+    Ok(fields)
+}
+
 impl Objects {
     fn sort(documents: Vec<Document>) -> Result<Self> {
         let mut identified = Vec::with_capacity(documents.len());
         for Document { file, object } in documents {
-            let is_named = |one: &Identity| {
-                ![&one.type_name.api_version, &one.type_name.kind, &one.name].iter().any(|part| part.is_empty())
-            };
-            let identity = Identity::of(&object).ok().filter(is_named);
-            let identity =
-                identity.with_context(|| format!("{file}: every object needs apiVersion, kind and metadata.name"))?;
+            for field in ["apiVersion", "kind", "metadata/name"] {
+                let text = object.pointer(&format!("/{field}")).and_then(Value::as_str).unwrap_or_default();
+                let kind = object["kind"].as_str().unwrap_or("object");
+                ensure!(!text.is_empty(), "{file}: one {kind} has no {}; add it", field.replace('/', "."));
+            }
+            let identity = Identity::of(&object).with_context(|| format!("{file}: metadata.namespace"))?;
             identified.push((identity, file, object));
         }
         // As with `kubectl apply`, an object given twice counts once, in its last form.
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let mut objects = Self::default();
         for (identity, file, object) in identified.into_iter().rev() {
             if seen.insert(identity.clone()) {
@@ -107,7 +126,7 @@ impl Objects {
             ("work.karmada.io", "Work", _) => self.works.push(decode::<WireWork>(&object)?.into()),
             ("config.karmada.io", CUSTOMIZATION_KIND, _) => self.customizations.push(decode(&object)?),
             ("config.karmada.io", WEBHOOK_CONFIGURATION_KIND, _) => self.configurations.push(decode(&object)?),
-            _ => self.others.push((identity.clone(), serde_json::from_value(object)?)),
+            _ => self.others.push((identity.clone(), with_generation(object)?)),
         }
         Ok(())
     }

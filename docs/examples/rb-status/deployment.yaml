@@ -9,7 +9,6 @@ kind: Deployment
 metadata:
   name: web
   namespace: shop
-  generation: 1 # The API server sets this; `rb-status aggregate` needs it written down.
 spec:
   replicas: 5
   selector:

@@ -78,8 +78,15 @@ fn missing_and_mistaken_objects_are_named() -> Result<()> {
     objects[2]["spec"]["resource"]["uid"] = json!("old");
     let replaced = scratch.write("replaced.json", json!(objects).to_string())?;
     assert!(aggregate(&["-f", &replaced])?.2.contains("spec.resource.uid"));
-    let nameless = scratch.write("nameless.yaml", "kind: Work")?;
-    assert!(refusal(&["-f", &nameless])?.contains("nameless.yaml: every object needs"));
+    objects[1]["metadata"]["generation"] = json!("2");
+    assert!(
+        refusal(&["-f", &scratch.write("quoted.json", json!(objects).to_string())?])?.contains("metadata.generation")
+    );
+    assert!(
+        aggregate(&["-f", DEPLOYMENT, &scratch.write("empty.yaml", "")?])?.2.contains("empty.yaml holds no object")
+    );
+    let nameless = scratch.write("nameless.yaml", "{apiVersion: v1, kind: Work}")?;
+    assert!(refusal(&["-f", &nameless])?.contains("nameless.yaml: one Work has no metadata.name"));
     let bad = scratch.write(
         "bad.yaml",
         "{apiVersion: work.karmada.io/v1alpha2, kind: ResourceBinding, metadata: {name: b}, spec: {clusters: 3}}",
