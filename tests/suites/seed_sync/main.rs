@@ -1,1 +1,6 @@
-//! Tests of seed-sync on real API servers.
+//! seed-sync on a hub and two spokes, all real API servers.
+
+mod clusters;
+mod kubermatic;
+mod rules;
+mod startup;
