@@ -1,0 +1,110 @@
+//! Runs the rollout of each shared object: hands out grants, wakes services, and writes the object's status.
+//!
+//! A grant lives only in memory. It becomes an admission when its holder has written it to its own status.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use common::{Action, Event, Failure, Patch, json};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde_json::json;
+use tracing::warn;
+
+use crate::api::{InputKind, InputVersion, RolloutOptions, SharedStatus};
+use crate::metrics::HALTED_ROLLOUTS;
+use crate::plan::rollout::{Decision, Gate, Grants, Member, decide};
+use crate::world::{SharedKey, World};
+
+#[derive(Default)]
+pub(crate) struct Rollouts(Mutex<HashMap<SharedKey, Rollout>>);
+
+struct Rollout {
+    version: InputVersion,
+    options: RolloutOptions,
+    gate: Gate,
+    grants: Grants,
+}
+
+/// Where one service stands in a rollout.
+pub(crate) enum Standing {
+    Granted { slot: bool },
+    Held(Gate),
+}
+
+impl Rollouts {
+    pub(crate) fn standing(&self, world: &World, namespace: &str, service: &str, version: &InputVersion) -> Standing {
+        let key = SharedKey::new(version.kind, namespace, &version.name);
+        let options = world.rollout_target(&key).map(|(_, options)| options);
+        let mut rollouts = self.0.lock();
+        let is_current = |rollout: &Rollout| rollout.version == *version && Some(&rollout.options) == options.as_ref();
+        if !rollouts.get(&key).is_some_and(is_current) {
+            evaluate(&mut rollouts, world, &key);
+        }
+        match rollouts.get(&key).filter(|rollout| rollout.version == *version) {
+            Some(rollout) => {
+                rollout.grants.get(service).map_or(Standing::Held(rollout.gate), |&slot| Standing::Granted { slot })
+            }
+            None => Standing::Held(Gate::Open),
+        }
+    }
+}
+
+/// Decides anew and wakes the services that it concerns. The caller's lock makes decisions follow one another.
+fn evaluate(rollouts: &mut HashMap<SharedKey, Rollout>, world: &World, key: &SharedKey) -> Option<Decision> {
+    let earlier = rollouts.remove(key);
+    let was_halted = earlier.as_ref().is_some_and(|earlier| earlier.gate == Gate::Halted);
+    let halted = HALTED_ROLLOUTS.with_label_values(&[key.kind.to_string()]);
+    halted.sub(was_halted.into());
+    let (input, options) = world.rollout_target(key)?;
+    let earlier = earlier.filter(|earlier| earlier.version == input.version);
+
+    let users = world.users_of(key);
+    let members = users.iter().filter(|user| !user.terminating).filter_map(|user| {
+        let view = user.valid()?;
+        Some(Member { name: &user.key.name, is_suspended: view.is_suspended, status: &view.status })
+    });
+    let no_grants = Grants::new();
+    let granted = earlier.as_ref().map_or(&no_grants, |earlier| &earlier.grants);
+    let decision = decide(&input.version, &options, &members.collect::<Vec<_>>(), granted);
+
+    let keys = || users.iter().map(|user| &user.key);
+    let is_newly_granted = |name: &str| decision.grants.contains_key(name) && !granted.contains_key(name);
+    world.service_queue.add_all(keys().filter(|key| is_newly_granted(&key.name)).cloned());
+    if earlier.is_none_or(|earlier| earlier.gate != decision.gate || earlier.options != options) {
+        world.service_queue.add_all_background(keys().cloned());
+    }
+    if !users.is_empty() {
+        halted.add((decision.gate == Gate::Halted).into());
+        let (version, grants) = (input.version.clone(), decision.grants.clone());
+        rollouts.insert(key.clone(), Rollout { version, options, gate: decision.gate, grants });
+    }
+    Some(decision)
+}
+
+pub(crate) async fn reconcile(world: Arc<World>, key: SharedKey) -> Result<Action, Failure> {
+    let store = world.shared(key.kind);
+    // Read before deciding: the write is conditional on this version, so it cannot describe another.
+    let object = store.cache.get(&key.key);
+    let evaluated = evaluate(&mut world.rollouts.0.lock(), &world, &key);
+    let (Some(decision), Some(object)) = (evaluated, object) else { return Ok(Action::Done) };
+    // An account has no status. Its services say in `UpToDate` what holds them back.
+    let Some(view) = object.valid().filter(|_| key.kind != InputKind::ServiceAccount) else { return Ok(Action::Done) };
+
+    let mut conditions = view.status.conditions.clone();
+    decision.verdict.set_on(&mut conditions, object.generation, Timestamp::now());
+    let status = SharedStatus { observed_generation: Some(object.generation), conditions, ..decision.status };
+    let Some(change) = json::merge_diff(&json!(view.status), &json!(status)) else { return Ok(Action::Done) };
+    let patch = json!({"metadata": {"resourceVersion": object.resource_version}, "status": change});
+    match store.api.status().patch(&key.key, Patch::Merge, &patch).await {
+        Err(error) if error.is_not_found() => return Ok(Action::Done),
+        reply => store.cache.record(&reply?)?,
+    };
+
+    if decision.gate == Gate::Halted && !view.status.conditions.is_true("Stalled") {
+        let (reason, message) = (decision.verdict.reason.to_string(), &decision.verdict.message);
+        warn!(error = message, "rollout halted");
+        world.recorder.publish(Event::warning(store.api.kind(), &key.key, &object.uid, &reason, message));
+    }
+    Ok(Action::Done)
+}

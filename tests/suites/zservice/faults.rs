@@ -1,0 +1,174 @@
+//! Failed requests, lost answers, lagging caches, admission that rewrites objects, and the least rights.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::Result;
+use serde_json::json;
+use tests::{Fault, User, eventually_eq, yaml};
+
+use crate::support::{IMAGE, Site, assert_mentions, cluster, stays, uid_of};
+
+fn creations(site: &Site, resource: &str) -> Result<usize> {
+    let writes = site.cluster.wait_until_quiet(&site.controller()?.user)?;
+    Ok(writes.iter().filter(|write| write.resource == resource && write.code == 201).count())
+}
+
+#[test]
+fn a_failed_read_is_not_taken_for_a_missing_child() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    site.service("task", "{kind: Job, image: app}")?;
+    site.wait_for_field("ZService", "task", "/status/readyReplicas", 1)?;
+    let fails = |code| {
+        move |seen: &tests::Seen| match seen.method == "GET" && seen.path.contains("/jobs/") {
+            true => Fault::status(code, "Unknown"),
+            false => Fault::None,
+        }
+    };
+    site.proxy()?.set_rule(fails(500));
+    site.patch("Job", "task-1", "metadata: {labels: {zelda.io/service: null}}")?;
+    assert_mentions(&site.wait_for_reason("task", "Progressing")?, &["retrying"]);
+    // Such as a proxy's, which does not name the object.
+    site.proxy()?.set_rule(fails(404));
+    stays("Running", || site.field("ZService", "task", "/status/run/phase"))?;
+    site.proxy()?.heal();
+    site.wait_for_reason("task", "Running")?;
+    assert_eq!(creations(&site, "jobs")?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_failed_write_reaches_status_and_a_failed_status_write_is_retried() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    let refuse = |part: &'static str| {
+        site.proxy().map(|proxy| {
+            proxy.set_rule(move |seen| match seen.method == "PATCH" && seen.path.contains(part) {
+                true => Fault::status(500, "InternalError"),
+                false => Fault::None,
+            });
+        })
+    };
+    refuse("/deployments/")?;
+    site.service("web", "image: app")?;
+    assert_mentions(&site.wait_for_reason("web", "Progressing")?, &["cannot write Deployment web"]);
+    refuse("/status")?;
+    site.wait_for_field("Deployment", "web", "/status/availableReplicas", 1)?;
+    stays("False", || site.field("ZService", "web", "/status/conditions/0/status"))?;
+    site.proxy()?.heal();
+    site.wait_for_reason("web", "Available").map(drop)
+}
+
+#[test]
+fn losing_the_answer_to_every_other_write_runs_nothing_twice() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    for first_is_lost in [true, false] {
+        let mut is_lost = !first_is_lost;
+        site.proxy()?.set_rule(move |seen| {
+            let is_ours = seen.method != "GET" && seen.path.contains("/namespaces/") && !seen.path.contains("/events");
+            is_lost ^= is_ours;
+            if is_ours && is_lost { Fault::LoseReply } else { Fault::None }
+        });
+        site.service(
+            "task",
+            &format!(
+                "{{kind: Job, image: succeed, job: {{ttlSecondsAfterFinished: 0}}, run: {{id: '{first_is_lost}'}}}}"
+            ),
+        )?;
+        site.wait_for_reason("task", "Completed")?;
+        eventually_eq("Jobs", [""; 0], || site.names("Job"))?;
+    }
+    assert_eq!((creations(&site, "jobs")?, creations(&site, "controllerrevisions")?), (2, 2));
+    Ok(())
+}
+
+#[test]
+fn a_crash_between_creating_a_job_and_recording_it_finds_the_same_job() -> Result<()> {
+    let mut site = Site::behind_proxy()?;
+    let has_created = Arc::new(AtomicBool::new(false));
+    site.proxy()?.set_rule(move |seen| {
+        match has_created.fetch_or(seen.method == "POST" && seen.path.contains("/jobs"), Ordering::SeqCst) {
+            true => Fault::Hang,
+            false => Fault::None,
+        }
+    });
+    site.service("task", "{kind: Job, image: succeed}")?;
+    let job = site.wait_for("Job", "task-1")?;
+    site.stop();
+    assert_eq!(site.field("ZService", "task", "/status/run/phase")?, "Pending");
+    site.proxy()?.heal();
+    site.restart()?;
+    assert_eq!(site.wait_for_reason("task", "Completed")?["status"]["run"]["uid"], *uid_of(&job));
+    assert_eq!(site.names("Job")?, ["task-1"]);
+    Ok(())
+}
+
+#[test]
+fn an_admission_that_cannot_be_recorded_changes_nothing() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    site.put("ZRunTemplate", "t", "{}")?;
+    site.ready_service("web", "{image: app, runTemplate: t}")?;
+    site.proxy()?.set_rule(|seen| {
+        if seen.path.contains("/web/status") { Fault::status(500, "InternalError") } else { Fault::None }
+    });
+    site.put("ZRunTemplate", "t", "deployment: {revisionHistoryLimit: 1}")?;
+    site.wait_for_condition("ZRunTemplate", "t", "Ready", "Progressing")?;
+    stays(10, || site.field("Deployment", "web", "/spec/revisionHistoryLimit"))?;
+    site.proxy()?.heal();
+    site.wait_for_field("Deployment", "web", "/spec/revisionHistoryLimit", 1)
+}
+
+#[test]
+fn a_lagging_cache_neither_revives_children_nor_touches_a_stranger() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    site.ready_service("web", "{image: app, ports: [{port: 80}]}")?;
+    site.ready_service("gone", "image: app")?;
+    site.settle()?;
+
+    // Our cache still shows the Service as ours.
+    site.proxy()?.stall_watches("/services");
+    site.patch("Service", "web", "metadata: {ownerReferences: null}")?;
+    let released = site.get("Service", "web")?;
+    for spec in ["{image: app, ports: [{port: 81}]}", "image: app"] {
+        site.service("web", spec)?;
+        stays(released.clone(), || site.get("Service", "web"))?;
+    }
+    site.proxy()?.heal();
+    site.wait_for_reason("web", "Available")?;
+
+    site.proxy()?.stall_watches("/zservices");
+    site.delete("ZService", "gone")?;
+    site.wait_until_gone("Deployment", "gone")?;
+    assert_eq!((creations(&site, "deployments")?, creations(&site, "controllerrevisions")?), (2, 4));
+    Ok(())
+}
+
+#[test]
+fn the_documented_rights_are_enough() -> Result<()> {
+    let site = Site::without_controller(&cluster()?.new_namespace("rights")?)?;
+    let manual = std::fs::read_to_string(tests::repository().join("docs/zservice.md"))?;
+    let rules =
+        manual.split("```").find_map(|block| block.strip_prefix("yaml\nrules:")).expect("the manual lists RBAC rules");
+    assert!(!rules.contains('*') && !rules.contains("secrets"));
+    let user = User::new_limited()?;
+    site.cluster.grant(&user, &site.namespace, &yaml(&format!("rules:{rules}"))?["rules"])?;
+    let _controller = site.spawn(&user, &["--leader-elect", "--leader-election-namespace", &site.namespace])?;
+
+    site.put("ZRunTemplate", "t", "{}")?;
+    site.ready_service("web", "{image: 'app:1', runTemplate: t, ports: [{port: 80}]}")?;
+    site.patch("Deployment", "web/scale", "spec: {replicas: 2}")?;
+    site.wait_for_field("Deployment", "web", "/spec/replicas", 1)?;
+    site.ready_service("web", "{kind: Pod, image: 'app:2', runTemplate: t}")?;
+    site.service(
+        "web",
+        "{kind: Job, image: crash, runTemplate: t, job: {backoffLimit: 0, ttlSecondsAfterFinished: 0}}",
+    )?;
+    site.wait_for_reason("web", "JobFailed")?;
+    site.wait_until_gone("Job", "web-1")?;
+    site.service("web", "{kind: Job, image: 'succeed', runTemplate: t}")?;
+    site.wait_for_field("Job", "web-2", IMAGE, "succeed")?;
+    site.wait_for_field("ZRunTemplate", "t", "/status/services", json!(1))?;
+    let refused: Vec<_> =
+        site.cluster.writes(&user)?.into_iter().filter(|write| write.code == 403).map(|write| write.resource).collect();
+    assert_eq!(refused, [""; 0]);
+    Ok(())
+}
