@@ -112,6 +112,7 @@ pub(crate) struct Link {
 }
 
 struct Prober {
+    spoke: Key,
     remote: Remote,
     rotated: Arc<Notify>,
     contact: Mutex<Contact>,
@@ -133,8 +134,14 @@ impl Link {
         let on_rotation = rotated.clone();
         let remote = Remote::follow(runtime, &spoke.to_string(), source, policy, move || on_rotation.notify_one());
         let contact = Mutex::new(Contact::Connecting);
-        let prober =
-            Arc::new(Prober { remote, rotated, contact, meter: meter.clone(), on_change: Box::new(on_change) });
+        let prober = Arc::new(Prober {
+            spoke: spoke.clone(),
+            remote,
+            rotated,
+            contact,
+            meter: meter.clone(),
+            on_change: Box::new(on_change),
+        });
         Self { _task: runtime.spawn("link", prober.clone().run()), prober }
     }
 
@@ -180,10 +187,13 @@ impl Prober {
                 Ok(connection) => {
                     failures = 0;
                     self.publish(Contact::Up(connection.clone()));
-                    match self.keep(&connection).await {
-                        Ok(()) => continue,
-                        Err(error) => error,
+                    let mut outcome = self.keep(&connection).await;
+                    // A busy server is still there, and starting over would add a relist to its load.
+                    while outcome.as_ref().is_err_and(|error| error.code() == Some(429)) {
+                        outcome = self.keep(&connection).await;
                     }
+                    let Err(error) = outcome else { continue };
+                    error
                 }
                 Err(error) => error,
             };
@@ -225,16 +235,15 @@ impl Prober {
     }
 
     fn publish(&self, contact: Contact) {
-        let spoke = &self.remote.source().secret;
         self.meter.connected.set(matches!(contact, Contact::Up(_)).into());
         let before = std::mem::replace(&mut *self.contact.lock(), contact.clone());
         match (before, contact) {
             (Contact::Connecting, Contact::Connecting) => return,
             (Contact::Down(old), Contact::Down(new)) if old == new => return,
             (_, Contact::Down(Outage { reason, message })) => {
-                tracing::warn!(secret = %spoke, reason, error = message, "no contact with a spoke")
+                tracing::warn!(spoke = %self.spoke, reason, error = message, "no contact with a spoke")
             }
-            (_, Contact::Up(connection)) => tracing::info!(spoke = connection.client.name(), "connected"),
+            (_, Contact::Up(_)) => tracing::info!(spoke = %self.spoke, "connected"),
             _ => {}
         }
         (self.on_change)();

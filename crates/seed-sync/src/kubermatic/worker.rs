@@ -85,8 +85,8 @@ impl Worker {
         self.meter.queue_depth.set(0);
         memory.changed_at = self.changed_at.lock().take();
         let is_watched = self.master.seeds.get(&self.key).is_some();
-        let seed = self.master.api(Part::Seed).get_as::<Value>(&self.key).await;
-        let seed = if is_watched || memory.debt.is_some() { seed? } else { None };
+        let needs_reading = is_watched || memory.debt.is_some();
+        let seed = if needs_reading { self.master.api(Part::Seed).get_as::<Value>(&self.key).await? } else { None };
         if let Some(action) = self.pay_debt(memory, seed.as_ref()).await? {
             return Ok(action);
         }

@@ -11,6 +11,8 @@ use super::problem::{Problem, Reason};
 use crate::api::{ProblemEntry, ReplicationRule, RuleStatus, SpokeProgress, Summary};
 
 const MAX_PROBLEMS: usize = 5;
+/// A status that outgrew the size limit of an object could record no further spoke.
+const MAX_PROBLEMS_IN_ALL: usize = 500;
 const MAX_SPOKES_NAMED: usize = 10;
 
 /// How far one rule has got on one spoke.
@@ -48,7 +50,7 @@ impl Report {
             synced: progress.synced.try_into().unwrap_or_default(),
             desired: progress.desired.try_into().unwrap_or_default(),
             problems: progress.problems.iter().filter_map(read).collect(),
-            pending: progress.reason == Reason::Progressing.as_str(),
+            pending: Reason::parse(&progress.reason).is_some(),
             warming: true,
             ..Self::default()
         }
@@ -88,14 +90,16 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    fn progress(&self) -> SpokeProgress {
+    fn progress(&self, room: &mut usize) -> SpokeProgress {
+        let shown = self.report.problems.len().min(*room);
+        *room -= shown;
         SpokeProgress {
             namespace: self.spoke.namespace.clone(),
             name: self.spoke.name.clone(),
             synced: count(self.report.synced),
             desired: count(self.report.desired),
             reason: self.report.reason().map_or("Synced", Reason::as_str).to_owned(),
-            problems: self.report.problems.iter().map(Problem::entry).collect(),
+            problems: self.report.problems.iter().take(shown).map(Problem::entry).collect(),
         }
     }
 }
@@ -130,11 +134,12 @@ pub(crate) fn compose(
         Verdict::NotReady(reason, message) => (Phase::Waiting, reason.as_str(), message),
     };
     status.conditions.set_phase(phase, reason, &message, rule.metadata.generation.unwrap_or_default(), now);
+    let mut room = MAX_PROBLEMS_IN_ALL;
     RuleStatus {
         observed_generation: rule.metadata.generation,
         conditions: status.conditions,
         summary: Some(summary),
-        spokes: lines.iter().map(Line::progress).collect(),
+        spokes: lines.iter().map(|line| line.progress(&mut room)).collect(),
         inventory: to_inventory(inventory),
     }
 }
@@ -224,6 +229,15 @@ mod tests {
         let lines = [line("a", true, None), line("b", false, Some(Reason::SpokeUnavailable))];
         assert_eq!(reason(1, &[], &lines), "Synced");
         assert!(matches!(verdict(1, &[], &lines, true), Verdict::NotReady(Reason::SpokeUnavailable, _)));
+    }
+
+    #[test]
+    fn a_large_failing_fleet_keeps_every_reason_and_a_bounded_number_of_problems() {
+        let lines: Vec<_> = (0..600).map(|index| line(&index.to_string(), true, Some(Reason::Rejected))).collect();
+        let rule = crate::plan::fixtures::rule(serde_json::json!({}));
+        let status = compose(&rule, Some(1), &[], &lines, &BTreeSet::new(), Timestamp::UNIX_EPOCH);
+        assert_eq!(status.spokes.iter().filter(|spoke| spoke.reason == "Rejected").count(), 600);
+        assert_eq!(status.spokes.iter().flat_map(|spoke| &spoke.problems).count(), MAX_PROBLEMS_IN_ALL);
     }
 
     #[test]

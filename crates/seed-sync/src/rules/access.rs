@@ -1,17 +1,20 @@
 //! Asks the hub what a rule's ServiceAccount may read.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use common::{ApiError, Backoff, Client, Key, Kind};
 use futures::StreamExt;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::core::v1::ServiceAccount;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::plan::problem::{Problem, Reason};
 
-/// A grant is renewed early enough that, with the time a review may take, none is used for more than a minute.
+const GRANT_LIFETIME: Duration = Duration::from_secs(60);
+/// Early enough that a slow review does not let a grant lapse.
 const RENEW_AFTER: Duration = Duration::from_secs(45);
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 /// Quick at first, since a rule and its RoleBinding often arrive together.
@@ -31,11 +34,29 @@ pub(super) struct Read {
 pub(super) struct Access {
     account: Key,
     answers: HashMap<Read, Answer>,
+    pub permit: Permit,
+}
+
+/// Says until when a rule's grants hold, so that its writes stop even if the loop that renews them is stuck.
+#[derive(Clone, Default)]
+pub(super) struct Permit(Arc<Mutex<Option<Instant>>>);
+
+impl Permit {
+    pub(super) fn is_valid(&self) -> bool {
+        self.0.lock().is_some_and(|until| Instant::now() < until)
+    }
+}
+
+impl PartialEq for Permit {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 struct Answer {
     denial: Option<Problem>,
     refusals: u32,
+    asked: Instant,
     expires: Instant,
 }
 
@@ -63,7 +84,7 @@ impl Access {
                 Some(_) => (earlier.saturating_add(1), ASK_AGAIN.delay(earlier)),
                 None => (0, RENEW_AFTER),
             };
-            self.answers.insert(read, Answer { denial, refusals, expires: asked + lifetime });
+            self.answers.insert(read, Answer { denial, refusals, asked, expires: asked + lifetime });
         }
     }
 
@@ -71,6 +92,14 @@ impl Access {
     pub(super) fn denial(&self, read: &Read) -> Option<Problem> {
         let unreviewed = || Some(Problem::new(Reason::Progressing, &read.kind, "access has not been checked"));
         self.answers.get(read).map_or_else(unreviewed, |answer| answer.denial.clone())
+    }
+
+    /// Extends the permit to cover the present answers. Gives whether it had lapsed.
+    pub(super) fn renew_permit(&self) -> bool {
+        let granted = self.answers.values().filter(|answer| answer.denial.is_none());
+        let until = granted.map(|answer| answer.asked + GRANT_LIFETIME).min();
+        let before = std::mem::replace(&mut *self.permit.0.lock(), until);
+        before.is_some_and(|before| before <= Instant::now())
     }
 
     pub(super) fn next_review(&self) -> Option<Duration> {

@@ -50,6 +50,10 @@ pub(super) async fn reconcile(hub: Arc<Hub>, key: Key) -> Result<Action, Failure
         stop(&hub, &key);
         return hub.release(&cached).await.map(|()| Action::Done);
     }
+    // Otherwise every spoke would seem deleted, and status would forget where the replicas are.
+    if !hub.spokes.is_listed() || !hub.every_spoke.is_listed() {
+        return Err(Failure::waiting("KindNotServed", "the SpokeClusters have not been listed", POLL_INTERVAL));
+    }
     let cached = hub.hold(cached).await.inspect_err(|_| stop(&hub, &key))?;
     let rule = hub.decoded(&cached).inspect_err(|_| stop(&hub, &key))?;
 
@@ -118,7 +122,11 @@ async fn read_hub(
             return (None, problem.into_iter().collect());
         }
     };
-    // Set here and not as the pass's result, so that a pass that fails later cannot let a grant outlive its time.
+    // Nothing is awaited between this and the new assignments, so a denied source gains no time by it.
+    if memory.access.renew_permit() {
+        hub.sessions().iter().for_each(|session| session.resurvey(key));
+    }
+    // Set here and not as the pass's result, so that a pass that fails later does not let the grants lapse.
     let awaits_kind =
         problems.iter().any(|problem| matches!(problem.reason, Reason::KindNotServed | Reason::Progressing));
     if let Some(delay) = memory.access.next_review().into_iter().chain(awaits_kind.then_some(POLL_INTERVAL)).min() {

@@ -128,7 +128,7 @@ async fn departure(hub: &Hub, cached: &Cached<SpokeCluster>, spoke: &SpokeCluste
             rule.valid().and_then(|rule| rule.status.as_ref()).into_iter().flat_map(|status| &status.spokes);
         spoke.admits(&rule.key.namespace) && listed.any(|entry| entry.name == *name && entry.namespace == *namespace)
     };
-    if hub.rules.all().iter().any(|rule| lists_it(rule)) {
+    if !hub.rules.is_listed() || hub.rules.all().iter().any(|rule| lists_it(rule)) {
         return Ok(Departure::Later(None));
     }
     if spoke.abandoned().is_empty() {

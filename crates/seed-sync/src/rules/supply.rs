@@ -7,7 +7,7 @@ use std::time::Instant;
 use common::{ApiError, Cached, Change, Key, Kind, Origin, Watch};
 use serde_json::Value;
 
-use super::access::{Access, Read};
+use super::access::{Access, Permit, Read};
 use super::hub::Hub;
 use super::pool::Watched;
 use crate::api::ReplicationRule;
@@ -33,6 +33,7 @@ pub(super) struct Supply {
     pub blueprint: Blueprint,
     /// One for each entry of the blueprint.
     feeds: Vec<Feed>,
+    permit: Permit,
     /// Only here so that a change to them makes this a new supply, and has every replica looked at again.
     kubeconfigs: BTreeSet<Key>,
 }
@@ -103,7 +104,7 @@ impl Supply {
         let kubeconfigs = secrets.filter(sweeps).collect();
         problems.sort();
         problems.dedup();
-        Ok((Self { blueprint, feeds, kubeconfigs }, problems))
+        Ok((Self { blueprint, feeds, permit: access.permit.clone(), kubeconfigs }, problems))
     }
 
     /// Where the readable entries write on a spoke.
@@ -180,7 +181,7 @@ impl Supply {
     }
 
     fn readable(&self, index: usize, name: &str) -> Option<(&Entry, &Watched<Seen>)> {
-        let feed = self.feeds.get(index).filter(|feed| !feed.denied_names.contains(name))?;
+        let feed = self.feeds.get(index).filter(|feed| self.permit.is_valid() && !feed.denied_names.contains(name))?;
         Some((self.blueprint.entries.get(index)?, feed.watch.as_deref().filter(|watch| watch.is_sound())?))
     }
 }

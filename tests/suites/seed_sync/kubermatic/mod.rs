@@ -39,7 +39,8 @@ impl Installation {
     fn start_via(&self, url: &str) -> Result<Binary> {
         let user = User::new_limited()?;
         let rules = json!([
-            {"apiGroups": ["kubermatic.k8c.io"], "resources": ["seeds", "kubermaticconfigurations"], "verbs": ["get", "list", "watch", "patch"]},
+            {"apiGroups": ["kubermatic.k8c.io"], "resources": ["seeds"], "verbs": ["get", "list", "watch", "patch"]},
+            {"apiGroups": ["kubermatic.k8c.io"], "resources": ["kubermaticconfigurations"], "verbs": ["get", "list", "watch"]},
             {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]},
             {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["create", "patch"]},
         ]);
@@ -116,7 +117,7 @@ fn seed_user(cluster: &Cluster) -> Result<User> {
     let user = User::new_limited()?;
     let rules = json!([
         {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "create"]},
-        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch", "create", "update", "patch"]},
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch", "create", "update"]},
         {
             "apiGroups": ["kubermatic.k8c.io"], "resources": ["seeds", "kubermaticconfigurations"],
             "verbs": ["get", "list", "watch", "create", "update", "patch", "delete"],

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::*;
-use crate::clusters::{east, stays, stays_absent};
+use crate::clusters::{east, holds, stays, stays_absent};
 
 fn names(cluster: &Cluster, kind: &str, namespace: &str) -> Result<Value> {
     Ok(cluster.list(kind, namespace)?.iter().map(|object| object["metadata"]["name"].clone()).collect())
@@ -64,6 +64,45 @@ fn a_revoked_right_freezes_the_replicas_until_it_is_back() -> Result<()> {
     fleet.let_read("default", &json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"]}]))?;
     fleet.wait_for_value(spoke, "edited", "2")?;
     spoke.wait_until_gone(MAP, &fleet.ns, "deleted")
+}
+
+#[test]
+fn roles_and_one_cluster_wide_right_are_all_that_the_hub_must_grant() -> Result<()> {
+    let (fleet, spoke, user) = (Fleet::new("least")?, east()?, User::new_limited()?);
+    let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+    fleet.hub.grant(&user, "", &json!([rule("authorization.k8s.io", &["subjectaccessreviews"], &["create"])]))?;
+    fleet.hub.grant(
+        &user,
+        &fleet.ns,
+        &json!([
+            rule("flotilla.dev", &["replicationrules", "spokeclusters"], &["get", "list", "watch", "patch"]),
+            rule("flotilla.dev", &["replicationrules/status", "spokeclusters/status"], &["patch"]),
+            rule("", &["secrets", "configmaps"], &["get", "list", "watch"]),
+            rule("", &["serviceaccounts"], &["get"]),
+        ]),
+    )?;
+    let spawn = |more: &[&str]| {
+        Binary::spawn(
+            "seed-sync",
+            fleet.hub.url(),
+            &user,
+            &[&["--mode=rules", "--namespaces", &fleet.ns], more].concat(),
+        )
+    };
+    let unnamed = spawn(&[])?;
+    eventually("readiness to name the cure", || holds(unnamed.probe("/readyz")?.1.contains("--hub-id")))?;
+    unnamed.kill()?;
+
+    fleet.add_spoke("east", spoke)?;
+    fleet.share("a", "1")?;
+    fleet.set_rule(json!({}))?;
+    let controller = spawn(&["--hub-id=main"])?;
+    controller.wait_until_ready()?;
+    assert_eq!(fleet.wait_for_value(spoke, "a", "1")?["metadata"]["labels"]["flotilla.dev/hub"], "main");
+    fleet.hub.delete(RULE, &fleet.ns, "rule")?;
+    fleet.hub.wait_until_gone(RULE, &fleet.ns, "rule")?;
+    assert_eq!(spoke.find(MAP, &fleet.ns, "a")?, None);
+    Ok(())
 }
 
 #[test]

@@ -86,6 +86,19 @@ fn new_credentials_are_used_at_once_and_status_does_not_flicker() -> Result<()> 
 }
 
 #[test]
+fn a_401_has_the_secret_read_again_although_its_watch_lags() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("expired")?, east()?);
+    let to_hub = Proxy::start(fleet.hub)?;
+    fleet.declare_spoke("east", json!({}))?;
+    fleet.set_kubeconfig("east", &User { name: "nobody".into(), token: "expired".into() }.kubeconfig(spoke.url()))?;
+    let _controller = fleet.start_with(to_hub.url(), &[])?;
+    fleet.wait_for(SPOKE, "east", "Unauthorized", "")?;
+    to_hub.stall_watches("/secrets");
+    fleet.set_kubeconfig("east", &User::new_admin()?.kubeconfig(spoke.url()))?;
+    fleet.wait_for(SPOKE, "east", "Connected", "").map(drop)
+}
+
+#[test]
 fn a_hanging_spoke_delays_no_other_gets_four_writes_at_most_and_catches_up() -> Result<()> {
     let (fleet, slow, healthy) = (Fleet::new("hang")?, east()?, west()?);
     let proxy = fleet.add_proxied_spoke("east", slow, json!({}))?;
@@ -181,6 +194,29 @@ fn a_create_whose_answer_is_lost_is_recognised_as_ours() -> Result<()> {
     fleet.wait_for_reason("Synced")?;
     assert_eq!(spoke.get(MAP, &fleet.ns, "a")?, replica);
     Ok(())
+}
+
+#[test]
+fn a_replica_that_neither_an_answer_nor_the_watch_has_shown_is_still_cleaned_up() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("unseen")?, east()?);
+    spoke.ensure_namespace(&fleet.ns)?;
+    let proxy = fleet.add_proxied_spoke("east", spoke, json!({}))?;
+    proxy.set_rule(|request| match request.method.as_str() {
+        "PATCH" => Fault::LoseReply,
+        "GET" if request.path.ends_with("/configmaps/a") => Fault::status(503, "ServiceUnavailable"),
+        _ => Fault::None,
+    });
+    proxy.stall_watches("");
+    fleet.share("a", "1")?;
+    fleet.set_rule(json!({}))?;
+    let _controller = fleet.start()?;
+    fleet.wait_for_value(spoke, "a", "1")?;
+    fleet.hub.delete(RULE, &fleet.ns, "rule")?;
+    fleet.wait_for_reason("SpokeUnavailable")?;
+    proxy.set_rule(|_| Fault::None);
+    spoke.wait_until_gone(MAP, &fleet.ns, "a")?;
+    proxy.heal();
+    fleet.hub.wait_until_gone(RULE, &fleet.ns, "rule")
 }
 
 #[test]

@@ -118,6 +118,38 @@ fn an_update_costs_one_write_a_spoke_and_rest_and_restarts_cost_none() -> Result
 }
 
 #[test]
+fn a_burst_shares_one_hub_watch_and_writes_status_at_most_once_a_second() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("burst")?, east()?);
+    fleet.add_spoke("east", spoke)?;
+    fleet.add_spoke("west", west()?)?;
+    fleet.set_rule(json!({}))?;
+    fleet.set_named_rule("other", json!({"sources": [named("v1", MAP, &["absent"])]}))?;
+    let controller = fleet.start()?;
+    fleet.wait_for_reason("NoSources")?;
+    fleet.wait_for(RULE, "other", "SourceMissing", "")?;
+    let is_status = |request: &&Request| {
+        request.resource == "replicationrules/status" && request.name == "rule" && request.code == 200
+    };
+    let before = fleet.hub.wait_until_quiet(&controller.user)?.iter().filter(is_status).count();
+
+    let began = std::time::Instant::now();
+    for index in 0..30 {
+        fleet.share(&format!("map-{index}"), "1")?;
+        spoke.wait_for(MAP, &fleet.ns, &format!("map-{index}"))?;
+    }
+    eventually_eq("the count", 30, || fleet.hub.field(RULE, &fleet.ns, "rule", "/status/spokes/1/synced"))?;
+    let requests = fleet.hub.requests(&controller.user)?;
+    let writes = requests.iter().filter(is_status).count() - before;
+    assert!(writes as f64 <= began.elapsed().as_secs_f64() + 1.0, "{writes} writes in {:?}", began.elapsed());
+    assert_eq!(requests.iter().filter(|request| request.verb == "list" && request.resource == "configmaps").count(), 1);
+
+    let watches = || anyhow::Ok(controller.metrics()?.contains(r#"resource="configmaps""#));
+    assert!(watches()?);
+    ["rule", "other"].iter().try_for_each(|name| fleet.hub.delete(RULE, &fleet.ns, name).map(drop))?;
+    eventually_eq("the unused watches to stop", false, watches)
+}
+
+#[test]
 fn workloads_keep_their_local_values_and_are_not_rewritten() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("workloads")?, east()?);
     let ns = &fleet.ns;

@@ -63,7 +63,10 @@ pub(super) struct History {
     pub settled: Option<(u64, u64)>,
     /// The place may hold an object that our watch does not show.
     pub contested: bool,
+    /// The recent ones, oldest first.
     pub repairs: Vec<Instant>,
+    /// Repairs are being held back.
+    pub paused: bool,
 }
 
 impl Ledger {
@@ -183,6 +186,13 @@ impl Ledger {
                 .collect();
         }
         Vec::new()
+    }
+
+    /// Keeps what a visit has learnt although its assignment has ended, and its verdict with it.
+    pub(super) fn keep_history(&mut self, target: &Target, history: &History) {
+        if let Some(slot) = self.slots.get_mut(target) {
+            slot.history = history.clone();
+        }
     }
 
     pub(super) fn note_write(&mut self) {

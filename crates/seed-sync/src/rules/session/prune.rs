@@ -28,7 +28,7 @@ impl Visit<'_> {
     /// `replica` is ours, and the caches say that it is unwanted.
     pub(super) async fn prune(&mut self, replica: &Replica) -> Outcome {
         if let Some(problem) = step::held(self.target, replica) {
-            return Outcome::Waiting(problem, None);
+            return Outcome::Waiting(problem, self.history.contested.then_some(LOOK_AGAIN));
         }
         let waiting = |message| Problem::new(Reason::Progressing, self.target, message);
         let selected = match self.is_selected_live().await {

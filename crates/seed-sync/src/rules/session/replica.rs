@@ -94,7 +94,10 @@ impl Session {
 
     fn book(&self, rule: &Key, visit: &Visit<'_>, slot: Option<Slot>) {
         let mut ledgers = self.ledgers.lock();
-        let Some(ledger) = ledgers.get_mut(rule).filter(|ledger| ledger.is_at(&visit.assignment)) else { return };
+        let Some(ledger) = ledgers.get_mut(rule) else { return };
+        if !ledger.is_at(&visit.assignment) {
+            return ledger.keep_history(visit.target, &visit.history);
+        }
         let summary = |slot: Option<&Slot>| slot.map(|slot| (slot.wanted, slot.state.clone()));
         if summary(ledger.slot(visit.target)) != summary(slot.as_ref()) {
             self.hub.report_news(rule);
@@ -117,17 +120,25 @@ impl Session {
 impl Visit<'_> {
     /// Also gives whether a replica is wanted here.
     async fn run(&mut self) -> (bool, Outcome) {
-        let cached = self.watch.cache.get(&self.target.key);
+        let found = match self.watch.cache.get(&self.target.key) {
+            None if self.history.contested => self.look().await,
+            cached => Ok(cached.map(Found::Cached)),
+        };
         let (assignment, hub) = (self.assignment.clone(), &self.session.hub);
-        let ours =
-            cached.as_ref().and_then(|cached| cached.valid()).filter(|replica| replica.belongs_to(&assignment.owner));
+        let present = found.iter().flatten().find_map(|found| found.replica().ok());
+        let ours = present.filter(|replica| replica.belongs_to(&assignment.owner));
         let want = self.want(ours, self.selected, |index| match &assignment.supply {
             Some(supply) => supply.lookup(hub, index, &self.target.key.name),
             None => Lookup::Unknown,
         });
+        if let Err(error) = &found {
+            return (matches!(want, Want::Replica(_)), self.failed(error));
+        }
         match (want, ours) {
             (Want::Replica(wanted), _) => {
-                let outcome = self.write(&wanted, cached.clone()).await;
+                let outcome = self.write(&wanted, found.ok().flatten()).await;
+                // A create that got no answer may have happened all the same.
+                self.history.contested |= outcome.as_ref().is_err_and(ApiError::is_unavailable);
                 (true, outcome.unwrap_or_else(|error| self.failed(&error)))
             }
             (Want::Ambiguous(problem), _) => (true, Outcome::Waiting(problem, None)),

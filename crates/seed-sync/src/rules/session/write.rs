@@ -1,9 +1,8 @@
 //! Creates, updates and repairs one replica.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use common::{ApiError, Cached, DeleteOptions, Key, Patch, Reply};
+use common::{ApiError, Backoff, DeleteOptions, Key, Patch, Reply};
 use serde_json::Value;
 
 use super::replica::{Found, Outcome, Visit};
@@ -19,22 +18,19 @@ use crate::plan::want::Wanted;
 const MAX_STEPS: usize = 6;
 const MAX_REPAIRS: usize = 5;
 const REPAIR_WINDOW: Duration = Duration::from_secs(60);
+/// The pause before each further repair within the window.
+const REPAIR_PAUSE: Backoff = Backoff::new(Duration::from_secs(8), REPAIR_WINDOW);
 
 impl Visit<'_> {
-    pub(super) async fn write(
-        &mut self,
-        wanted: &Wanted,
-        cached: Option<Arc<Cached<Replica>>>,
-    ) -> Result<Outcome, ApiError> {
+    pub(super) async fn write(&mut self, wanted: &Wanted, mut found: Option<Found>) -> Result<Outcome, ApiError> {
         let assignment = self.assignment.clone();
         let adopt = assignment.supply.as_ref().is_some_and(|supply| supply.blueprint.adopt);
         let order = Order { owner: &assignment.owner, target: self.target, wanted, adopt };
         let goal = order.fingerprint();
         let is_repair = self.history.settled.is_some_and(|(settled, _)| settled == goal);
-        let mut found = match cached {
-            None if self.history.contested || self.may_be_source(wanted) => self.look().await?,
-            cached => cached.map(Found::Cached),
-        };
+        if found.is_none() && self.may_be_source(wanted) {
+            found = self.look().await?;
+        }
         let (mut applied, mut stripped) = (false, false);
         for _ in 0..MAX_STEPS {
             let replica = found.as_ref().map(Found::replica).transpose()?;
@@ -48,7 +44,7 @@ impl Visit<'_> {
                 step => step,
             };
             if let Some(Step::Done) = step {
-                (self.history.settled, self.history.contested) = (state, false);
+                (self.history.settled, self.history.contested, self.history.paused) = (state, false, false);
                 self.measure(wanted, is_repair);
                 return Ok(Outcome::Synced);
             }
@@ -145,18 +141,21 @@ impl Visit<'_> {
     /// Pauses the repairs of an object that somebody else keeps changing.
     fn back_off(&mut self, replica: Option<&Replica>) -> Option<Outcome> {
         self.history.repairs.retain(|repair| repair.elapsed() < REPAIR_WINDOW);
-        let oldest = self.history.repairs.first().filter(|_| self.history.repairs.len() >= MAX_REPAIRS)?;
+        let excess = self.history.repairs.len().checked_sub(MAX_REPAIRS)?;
+        let pause = REPAIR_PAUSE.delay(excess.try_into().unwrap_or(u32::MAX));
+        let pause = pause.checked_sub(self.history.repairs.last()?.elapsed())?;
         let rival = replica.and_then(|replica| replica.rival.as_ref());
         let rival = rival.map_or("somebody".to_owned(), |manager| format!("the field manager {manager:?}"));
         let message =
             format!("{rival} keeps changing it, so repairs are paused; stop that, or add the field to ignorePaths");
         let problem = Problem::new(Reason::Conflict, self.target, message);
         let hub = &self.session.hub;
-        if let Some(rule) = hub.rules.get(&self.assignment.owner.rule).filter(|_| !self.history.contested) {
+        if let Some(rule) = hub.rules.get(&self.assignment.owner.rule).filter(|_| !self.history.paused) {
             hub.warn(&rule, "DriftFight", &format!("On the spoke {}, {problem}", self.session.spoke));
         }
-        self.history.contested = true;
-        Some(Outcome::Waiting(problem, Some(REPAIR_WINDOW.saturating_sub(oldest.elapsed()))))
+        // The change may have been to remove the label that our watch selects.
+        (self.history.paused, self.history.contested) = (true, true);
+        Some(Outcome::Waiting(problem, Some(pause)))
     }
 
     fn measure(&mut self, wanted: &Wanted, is_repair: bool) {
