@@ -155,18 +155,22 @@ fn only_a_load_balancer_service_is_written() -> Result<()> {
 }
 
 #[test]
-fn a_kind_that_may_not_be_watched_is_read_live() -> Result<()> {
+fn the_least_rights_do_since_a_kind_that_may_not_be_watched_is_read_live() -> Result<()> {
     let world = World::new()?;
     let user = User::new_limited()?;
     let rule = |group: &str, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
-    let rules = json!([
-        rule("work.karmada.io", &["resourcebindings", "works"], &["get", "list", "watch"]),
+    let everywhere = json!([
+        rule("work.karmada.io", &["works"], &["list", "watch"]),
         rule("config.karmada.io", &["*"], &["list", "watch"]),
-        rule("*", &["*/status"], &["patch"]),
+    ]);
+    let in_namespace = json!([
+        rule("work.karmada.io", &["resourcebindings"], &["get", "list", "watch"]),
+        rule("*", &["resourcebindings/status", "deployments/status"], &["patch"]),
         rule("apps", &["deployments"], &["get"]),
         rule("", &["events"], &["create", "patch"]),
     ]);
-    world.cluster.grant(&user, "", &rules)?;
+    world.cluster.grant(&user, "", &everywhere)?;
+    world.cluster.grant(&user, &world.namespace, &in_namespace)?;
     let controller = Binary::spawn("rb-status", world.cluster.url(), &user, &["--namespaces", &world.namespace])?;
     controller.wait_until_ready()?;
     let web = world.deployment("web", &[1])?;

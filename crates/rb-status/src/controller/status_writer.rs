@@ -1,28 +1,40 @@
 //! Writes a status only onto the version that it was computed from, and tells our own writes from others'.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use common::{Api, ApiError, Cache, Cached, Change, Key, Origin, Patch};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-/// For each object with a write in flight, the versions that the watch has shown meanwhile. Clones share it.
+/// Shared by the writer of a kind and the handler of its watch.
 #[derive(Clone, Default)]
-pub(super) struct OwnWrites(Arc<Mutex<HashMap<Key, Vec<String>>>>);
+pub(super) struct OwnWrites(Arc<Mutex<Ledger>>);
+
+#[derive(Default)]
+struct Ledger {
+    /// For each object with a write in flight, the versions that the handler has been shown meanwhile.
+    in_flight: HashMap<Key, Vec<String>>,
+    /// Versions of ours that the watch had stored, but not yet shown to the handler, when the answer came.
+    about_to_be_shown: HashSet<String>,
+}
 
 impl OwnWrites {
     /// Whether a watch's handler may ignore a change: we have already read or written that version or a later one, or
-    /// a write in flight will answer for it. An event often outruns the answer to its write, so only the writer can tell.
+    /// a write in flight will answer for it. An event often outruns its write's answer, so only the writer can tell.
     pub(super) fn covers<T>(&self, change: &Change<'_, T>, cache: &Cache<T>) -> bool {
         let Some(new) = change.new else { return false };
-        let seen = self.0.lock().get_mut(&new.key).map(|seen| seen.push(new.resource_version.clone()));
-        let is_superseded = || cache.get(&new.key).is_some_and(|known| known.resource_version != new.resource_version);
-        seen.is_some() || change.origin == Origin::Echo || is_superseded()
+        let mut ledger = self.0.lock();
+        let is_ours = ledger.about_to_be_shown.remove(&new.resource_version) || change.origin == Origin::Echo;
+        if let Some(shown) = ledger.in_flight.get_mut(&new.key) {
+            shown.push(new.resource_version.clone());
+            return true;
+        }
+        is_ours || cache.get(&new.key).is_some_and(|known| known.resource_version != new.resource_version)
     }
 
     fn begin<'a>(&'a self, key: &'a Key) -> InFlight<'a> {
-        self.0.lock().insert(key.clone(), Vec::new());
+        self.0.lock().in_flight.insert(key.clone(), Vec::new());
         InFlight(self, key)
     }
 }
@@ -30,14 +42,22 @@ impl OwnWrites {
 struct InFlight<'a>(&'a OwnWrites, &'a Key);
 
 impl InFlight<'_> {
-    fn end(&self) -> Vec<String> {
-        self.0.0.lock().remove(self.1).unwrap_or_default()
+    /// Ends a write that made `version`, and says whether a later change was kept from the handler.
+    fn succeed(self, version: &str, watch_was_first: bool) -> bool {
+        let mut ledger = self.0.0.lock();
+        let shown = ledger.in_flight.remove(self.1).unwrap_or_default();
+        // Versions are shown in order, and the write vouches for all that came before its own.
+        let from_ours = shown.iter().skip_while(|shown| *shown != version).count();
+        if from_ours == 0 && watch_was_first {
+            ledger.about_to_be_shown.insert(version.to_owned());
+        }
+        from_ours > 1
     }
 }
 
 impl Drop for InFlight<'_> {
     fn drop(&mut self) {
-        self.end();
+        self.0.0.lock().in_flight.remove(self.1);
     }
 }
 
@@ -67,9 +87,10 @@ impl<T> StatusWriter<T> {
         let error = match self.api.status().patch(&basis.key, Patch::Json, &operations).await {
             Ok(reply) => {
                 let ours = self.cache.record(&reply)?;
-                // Versions arrive in order, and the write vouches for all that came before its own.
-                let from_ours = in_flight.end().into_iter().skip_while(|version| *version != ours.resource_version);
-                return Ok(Attempt::Written { overtaken: from_ours.count() > 1 });
+                let (version, cached) = (&ours.resource_version, self.cache.get(&basis.key));
+                let watch_was_first = *version != basis.resource_version
+                    && cached.is_some_and(|cached| cached.resource_version == *version && !Arc::ptr_eq(&cached, &ours));
+                return Ok(Attempt::Written { overtaken: in_flight.succeed(version, watch_was_first) });
             }
             Err(error) => error,
         };
