@@ -105,7 +105,7 @@ mod tests {
             {"clusterName": "m2", "health": "Unknown"},
             {"clusterName": "m3", "applied": true, "health": "Unknown"},
         ]);
-        assert_eq!(collected(&[work("m3"), silent, refused, reported, leaving]), (expected, vec![]));
+        assert_eq!(collected(&[silent, work("m3"), reported, leaving, refused]), (expected, vec![]));
     }
 
     #[test]
