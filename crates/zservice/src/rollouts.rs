@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use common::{Action, Event, Failure, Patch, json};
+use common::{Action, ApiError, Event, Failure, Patch, json};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -24,6 +24,8 @@ struct Rollout {
     options: RolloutOptions,
     gate: Gate,
     grants: Grants,
+    /// Whether the server has confirmed that `version` is not one from the past.
+    is_confirmed: bool,
 }
 
 /// Where one service stands in a rollout.
@@ -33,6 +35,26 @@ pub(crate) enum Standing {
 }
 
 impl Rollouts {
+    /// Asks the server once for each version. To a new leader whose cache lags, the version before the one that
+    /// services run on would look like a change to roll out.
+    pub(crate) async fn confirm(
+        &self,
+        world: &World,
+        namespace: &str,
+        version: &InputVersion,
+    ) -> Result<bool, ApiError> {
+        let key = SharedKey::new(version.kind, namespace, &version.name);
+        if self.0.lock().get(&key).is_some_and(|rollout| rollout.version == *version && rollout.is_confirmed) {
+            return Ok(true);
+        }
+        let is_latest = world.is_latest(&key).await?
+            && world.rollout_target(&key).is_some_and(|(input, _)| input.version == *version);
+        if let Some(rollout) = self.0.lock().get_mut(&key).filter(|rollout| rollout.version == *version) {
+            rollout.is_confirmed |= is_latest;
+        }
+        Ok(is_latest)
+    }
+
     pub(crate) fn standing(&self, world: &World, namespace: &str, service: &str, version: &InputVersion) -> Standing {
         let key = SharedKey::new(version.kind, namespace, &version.name);
         let options = world.rollout_target(&key).map(|(_, options)| options);
@@ -59,6 +81,8 @@ fn evaluate(rollouts: &mut HashMap<SharedKey, Rollout>, world: &World, key: &Sha
     let (input, options) = world.rollout_target(key)?;
     let earlier = earlier.filter(|earlier| earlier.version == input.version);
 
+    let is_confirmed = earlier.as_ref().is_some_and(|earlier| earlier.is_confirmed);
+
     let users = world.users_of(key);
     let members = users.iter().filter(|user| !user.terminating).filter_map(|user| {
         let view = user.valid()?;
@@ -77,7 +101,7 @@ fn evaluate(rollouts: &mut HashMap<SharedKey, Rollout>, world: &World, key: &Sha
     if !users.is_empty() {
         halted.add((decision.gate == Gate::Halted).into());
         let (version, grants) = (input.version.clone(), decision.grants.clone());
-        rollouts.insert(key.clone(), Rollout { version, options, gate: decision.gate, grants });
+        rollouts.insert(key.clone(), Rollout { version, options, gate: decision.gate, grants, is_confirmed });
     }
     Some(decision)
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use common::{
-    Api, Cache, Cached, Change, Key, Kind, Origin, Queue, Recorder, Right, Runtime, Selector, Watch, predicate,
+    Api, ApiError, Cache, Cached, Change, Key, Kind, Origin, Queue, Recorder, Right, Runtime, Selector, Watch,
+    predicate,
 };
 use k8s_openapi::api::apps::v1::{ControllerRevision, Deployment, ReplicaSet};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
@@ -193,19 +194,34 @@ impl World {
         &self.shared[kind as usize]
     }
 
+    fn current(&self, key: &SharedKey) -> Option<(Input, RolloutOptions)> {
+        Some(match &self.shared(key.kind).cache.get(&key.key)?.value {
+            Ok(view) => (view.input.clone(), view.options.clone()),
+            Err(invalid) => (Input::unreadable(key.kind, &key.key.name, &invalid.error.problem), Default::default()),
+        })
+    }
+
     pub(crate) fn input(&self, key: &SharedKey) -> Option<Input> {
-        Some(self.shared(key.kind).cache.get(&key.key)?.valid()?.input.clone())
+        self.current(key).map(|(input, _)| input)
     }
 
     /// The version that a rollout spreads, and its settings. An account that pods use without naming it may be absent.
     pub(crate) fn rollout_target(&self, key: &SharedKey) -> Option<(Input, RolloutOptions)> {
-        match self.shared(key.kind).cache.get(&key.key) {
-            Some(object) => object.valid().map(|view| (view.input.clone(), view.options.clone())),
-            None if key.kind == InputKind::ServiceAccount => {
-                Some((Input::absent_account(&key.key.name), Default::default()))
-            }
-            None => None,
-        }
+        let absent = || (Input::absent_account(&key.key.name), RolloutOptions::default());
+        self.current(key).or_else(|| (key.kind == InputKind::ServiceAccount).then(absent))
+    }
+
+    /// Whether the cache has the server's latest version of a shared object, or both have none.
+    pub(crate) async fn is_latest(&self, key: &SharedKey) -> Result<bool, ApiError> {
+        let (store, by_name) = (self.shared(key.kind), [("metadata.name", key.key.name.as_str())]);
+        let cached = store.cache.get(&key.key).map(|object| object.resource_version.clone());
+        // A list needs no right beyond those of the watch.
+        let live: Vec<Child> = store
+            .api
+            .metadata_only()
+            .list_with_fields(Some(&key.key.namespace), &Selector::default(), &by_name)
+            .await?;
+        Ok(live.into_iter().next().map(|object| object.metadata.resource_version) == cached)
     }
 
     pub(crate) fn users_of(&self, key: &SharedKey) -> Vec<Arc<Cached<ServiceView>>> {

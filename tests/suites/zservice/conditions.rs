@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tests::{condition, eventually};
+use tests::{condition, eventually, eventually_eq};
 
 use crate::support::{IMAGE, Site, assert_mentions, name_of};
 
@@ -108,12 +108,7 @@ fn an_admission_policy_is_named_for_every_kind() -> Result<()> {
     let site = Site::start()?;
     let restricted = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
     site.cluster.patch("Namespace", "", &site.namespace, &restricted)?;
-    let probe = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "probe"}, "spec": {"containers": [{"name": "a", "image": "b"}]}});
-    let dry_run = format!("{}?dryRun=All", site.cluster.path("Pod", &site.namespace, "")?);
-    eventually("the policy to hold", || {
-        ensure!(site.cluster.request("POST", &dry_run, Some(("application/json", &probe))).is_err());
-        Ok(())
-    })?;
+    eventually_eq("the policy to hold", true, || Ok(site.try_pod().is_err()))?;
     let services = ["Deployment", "Job", "Pod"]
         .map(|kind| site.service(&kind.to_lowercase(), &format!("{{kind: {kind}, image: app}}")));
     for service in services {

@@ -1,13 +1,13 @@
-//! Failed requests, lost answers, lagging caches, admission that rewrites objects, and the least rights.
+//! Failed requests, lost answers, lagging caches, oversized input, and the least rights.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use serde_json::json;
-use tests::{Fault, User, eventually_eq, yaml};
+use tests::{Binary, Fault, Refusal, User, eventually_eq, yaml};
 
-use crate::support::{IMAGE, Site, assert_mentions, cluster, stays, uid_of};
+use crate::support::{IMAGE, Site, assert_mentions, cluster, object, stays, uid_of};
 
 fn creations(site: &Site, resource: &str) -> Result<usize> {
     let writes = site.cluster.wait_until_quiet(&site.controller()?.user)?;
@@ -170,5 +170,58 @@ fn the_documented_rights_are_enough() -> Result<()> {
     let refused: Vec<_> =
         site.cluster.writes(&user)?.into_iter().filter(|write| write.code == 403).map(|write| write.resource).collect();
     assert_eq!(refused, [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_new_leader_whose_cache_lags_rolls_nothing_back() -> Result<()> {
+    let mut site = Site::behind_proxy()?;
+    site.put("ZRunTemplate", "t", "deployment: {revisionHistoryLimit: 1}")?;
+    site.ready_service("web", "{image: app, runTemplate: t}")?;
+    site.stop();
+    let elect = ["--leader-elect", "--leader-election-namespace", &site.namespace];
+    let leader = Binary::start("zservice", site.cluster, &[&elect[..], &["--namespaces", &site.namespace]].concat())?;
+    eventually_eq("a leader", 1.0, || leader.metric("leader_election_master_status", &[]))?;
+    let standby = site.spawn(&User::new_admin()?, &elect)?;
+
+    site.proxy()?.stall_watches("zruntemplates");
+    site.put("ZRunTemplate", "t", "deployment: {revisionHistoryLimit: 2}")?;
+    site.wait_for_field("Deployment", "web", "/spec/revisionHistoryLimit", 2)?;
+    site.wait_for_condition("ZRunTemplate", "t", "Ready", "Available")?;
+    leader.terminate()?;
+    eventually_eq(
+        "the standby to work",
+        true,
+        || Ok(standby.metric("controller_runtime_reconcile_total", &[])? > 0.0),
+    )?;
+    stays(2, || site.field("Deployment", "web", "/spec/revisionHistoryLimit"))
+}
+
+#[test]
+fn nesting_near_the_parsers_limit_is_refused_and_others_carry_on() -> Result<()> {
+    let site = Site::start()?;
+    // The API server's answers nest deeper still, so only the status of each request is looked at.
+    let create = |kind: &str, name: &str, spec: &str, field: &str, depth: usize| -> Result<()> {
+        let mut object = object(kind, &site.namespace, name, spec)?;
+        object["spec"][field] = (0..depth).fold(json!(1), |inner, _| json!({"a": inner}));
+        let refusal = site.cluster.create(&object).err().and_then(|error| Refusal::code_of(&error));
+        assert_eq!(refusal, None);
+        Ok(())
+    };
+    create("ZService", "near", "image: app", "overrides", 126)?;
+    create("ZService", "past", "image: app", "overrides", 200)?;
+    create("ZRunTemplate", "t", "{}", "template", 200)?;
+    site.service("user", "{image: app, runTemplate: t}")?;
+    site.wait_for_stall("user", "InvalidSpec", &["ZRunTemplate t", "nested too deeply"])?;
+    for name in ["near", "past"] {
+        eventually_eq("a warning", true, || {
+            let events = site.cluster.events(&site.namespace, name)?;
+            Ok(events
+                .iter()
+                .any(|event| event["reason"] == "InvalidSpec" && event.to_string().contains("nested too deeply")))
+        })?;
+    }
+    site.ready_service("web", "image: app")?;
+    assert_eq!(site.list("ControllerRevision")?.len(), 1);
     Ok(())
 }

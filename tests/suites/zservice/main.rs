@@ -10,3 +10,4 @@ mod rollouts;
 mod runs;
 mod scaling;
 mod support;
+mod webhook;

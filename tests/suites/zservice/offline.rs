@@ -94,6 +94,7 @@ fn files_are_read_as_people_save_them() -> Result<()> {
     for text in [
         format!("\u{feff}{}", WEB.replace('\n', "\r\n")),
         format!("# a comment\n---\n---\n{WEB}---\n# nothing\n---\napiVersion: v1\nkind: ConfigMap\n...\n"),
+        format!("{WEB}  replicas: 1.0"),
         format!("{WEB}  env:\n---\n{WEB}"),
         format!("\u{feff}{:#}", json!({"apiVersion": "v1", "kind": "List", "items": [exported]})),
     ] {

@@ -170,7 +170,7 @@ fn a_halt_names_its_cause_survives_more_bad_edits_and_ends_with_a_fix() -> Resul
 }
 
 #[test]
-fn a_halt_holds_through_scaling_and_ends_by_deletion_or_a_higher_limit() -> Result<()> {
+fn a_halt_holds_through_scaling_and_recreation_and_ends_by_deletion_or_a_higher_limit() -> Result<()> {
     let site = Site::start()?;
     template(&site, "old", "")?;
     fleet(&site, &["a", "b", "c", "d"])?;
@@ -178,6 +178,11 @@ fn a_halt_holds_through_scaling_and_ends_by_deletion_or_a_higher_limit() -> Resu
     assert_mentions(&wait_for_template(&site, "RolloutHalted")?, &["rollout.timeout"]);
     site.patch("ZService", "a/scale", "spec: {replicas: 2}")?;
     stays(["a"], || using(&site, "missing"))?;
+    site.delete("ZRunTemplate", "t")?;
+    site.wait_for_reason("a", "MissingReference")?;
+    template(&site, "missing", "timeout: 1s")?;
+    site.wait_for_lag("b", "RolloutHalted")?;
+    assert_eq!(using(&site, "missing")?, ["a"]);
 
     site.delete("ZService", "a")?;
     site.wait_for_field("ZRunTemplate", "t", "/status/failedServices", json!(["b"]))?;

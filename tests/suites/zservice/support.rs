@@ -205,6 +205,15 @@ impl Site {
         Ok(())
     }
 
+    /// What admission makes of a plain pod, in a dry run.
+    pub(crate) fn try_pod(&self) -> Result<Value> {
+        let pod = yaml(
+            "{apiVersion: v1, kind: Pod, metadata: {name: probe, labels: {a: b}}, spec: {containers: [{name: a, image: b}]}}",
+        )?;
+        let path = format!("{}?dryRun=All", self.cluster.path("Pod", &self.namespace, "")?);
+        self.cluster.request("POST", &path, Some(("application/json", &pod)))
+    }
+
     /// Waits for a pod of a ZService that has not ended.
     pub(crate) fn live_pod(&self, service: &str) -> Result<Value> {
         eventually(&format!("a pod of {service}"), || {

@@ -140,7 +140,7 @@ pub(crate) struct Admission {
     pub was_ready: bool,
     /// Whether it counts against `maxInFlight` while `Pending`.
     pub slot: bool,
-    /// How the ZService has fared. `Relapsed` means that it became Ready and stalled later.
+    /// How the ZService has fared. After being Ready it may become `Unsteady` by crashing, or `Relapsed` by stalling.
     pub state: AdmissionState,
     /// Why it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -152,6 +152,7 @@ pub(crate) enum AdmissionState {
     Pending,
     Succeeded,
     Failed,
+    Unsteady,
     Relapsed,
 }
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Findings;
 use super::lint::{self, schema_of};
-use super::schema::{Checker, without_nulls};
+use super::schema::{Checker, as_stored};
 use crate::api::{self, API_VERSION, GROUP, InputKind};
 use crate::plan::inputs::Input;
 use crate::plan::merge::as_map;
@@ -26,7 +26,7 @@ pub(super) struct Entry {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}", self.file, self.kind, self.key)
+        write!(f, "{}: {} {}", self.file, self.kind.escape_debug(), self.key.to_string().escape_debug())
     }
 }
 
@@ -125,7 +125,7 @@ impl Rules {
             found.errors.push("metadata.namespace: must be text of lower-case letters, digits and '-'".into());
         }
         // Status and other metadata come along with `kubectl get -o yaml`, and play no part.
-        let mut object = without_nulls(&entry.object);
+        let mut object = as_stored(&entry.object);
         let fields = as_map(&mut object);
         fields.retain(|field, _| !matches!(field.as_str(), "metadata" | "apiVersion" | "kind"));
         let mut object = apply_defaults(schema, &object);

@@ -116,15 +116,20 @@ fn wrong_type(schema: &Value, value: &Value) -> Option<String> {
     (!fits).then(|| format!("must be {wanted}{cure}"))
 }
 
-/// A server drops a field that has no value before it applies defaults.
-pub(super) fn without_nulls(value: &Value) -> Value {
+/// What reaches a server's validation: no field without a value, and `2.0` as the whole number that kubectl sends.
+pub(super) fn as_stored(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .iter()
             .filter(|(_, value)| !value.is_null())
-            .map(|(field, value)| (field.clone(), without_nulls(value)))
+            .map(|(field, value)| (field.clone(), as_stored(value)))
             .collect(),
-        Value::Array(list) => list.iter().map(without_nulls).collect(),
+        Value::Array(list) => list.iter().map(as_stored).collect(),
+        Value::Number(number) if number.is_f64() => number
+            .to_string()
+            .strip_suffix(".0")
+            .and_then(|whole| whole.parse::<i64>().ok())
+            .map_or(value.clone(), Value::from),
         scalar => scalar.clone(),
     }
 }

@@ -3,8 +3,12 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{State, Verdict};
+use super::{Reason, State, Verdict};
 use crate::api::{Admission, AdmissionState, InputVersion, ZServiceStatus};
+
+/// How long a service that has crashed must stay Ready before it gives its slot back. Without a readiness probe, a
+/// crashing container is Ready for a moment after each start.
+const STEADY_AFTER: SignedDuration = SignedDuration::from_secs(60);
 
 pub(crate) fn is_ready(status: &ZServiceStatus) -> bool {
     status.conditions.is_true("Ready")
@@ -33,7 +37,7 @@ pub(crate) struct Current {
     pub timeout: SignedDuration,
 }
 
-/// Brings each admission in line with the service's verdict, and returns when the next one times out.
+/// Brings each admission in line with the service's verdict, and returns when time alone will next change one.
 /// A failure lasts until the service is Ready, so that scaling or editing it does not lift a halt.
 pub(crate) fn advance(
     status: &mut ZServiceStatus,
@@ -43,20 +47,34 @@ pub(crate) fn advance(
 ) -> Option<Timestamp> {
     let mut deadlines = Vec::new();
     let inputs = &status.inputs;
+    let ready_since =
+        status.conditions.get("Ready").filter(|ready| ready.is_true()).map(|ready| ready.last_transition_time);
+    let steady_at = ready_since.unwrap_or(now).saturating_add(STEADY_AFTER).unwrap_or(now);
     status.rollout.admitted.retain_mut(|admission| {
-        let Some(current) = current(&admission.version) else { return false };
+        if !inputs.iter().any(|used| used.same_object(&admission.version)) {
+            return false;
+        }
+        // Kept while the object is missing, or deleting and applying it again would lift its halt.
+        let Some(current) = current(&admission.version) else { return true };
         let is_current = current.hash == admission.version.hash;
-        if !inputs.iter().any(|used| used.same_object(&admission.version))
-            || !is_current && (verdict.state == State::Ready || admission.state == AdmissionState::Succeeded)
-        {
+        if !is_current && (verdict.state == State::Ready || admission.state == AdmissionState::Succeeded) {
             return false;
         }
         let deadline = admission.time.0.saturating_add(current.timeout).unwrap_or(Timestamp::MAX);
         let cause = || Some(format!("{}: {}", verdict.reason, verdict.message));
         (admission.state, admission.cause) = match (admission.state, verdict.state) {
+            (AdmissionState::Unsteady, State::Ready) if now < steady_at => {
+                deadlines.push(steady_at);
+                (AdmissionState::Unsteady, None)
+            }
             (_, State::Ready) if inputs.contains(&admission.version) => (AdmissionState::Succeeded, None),
             (AdmissionState::Pending | AdmissionState::Failed, State::Stalled) => (AdmissionState::Failed, cause()),
-            (AdmissionState::Succeeded, State::Stalled) => (AdmissionState::Relapsed, cause()),
+            (AdmissionState::Succeeded | AdmissionState::Unsteady, State::Stalled) => {
+                (AdmissionState::Relapsed, cause())
+            }
+            (AdmissionState::Succeeded, _) if verdict.reason == Reason::CrashLoopBackOff => {
+                (AdmissionState::Unsteady, None)
+            }
             (AdmissionState::Pending, _) if deadline <= now => {
                 (AdmissionState::Failed, cause().map(|cause| format!("not Ready within rollout.timeout: {cause}")))
             }
@@ -76,7 +94,6 @@ pub(crate) fn forget_settled(status: &mut ZServiceStatus) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::plan::Reason;
     use crate::plan::fixtures::{at, service_status, version};
 
     fn admitted_at_zero() -> ZServiceStatus {
@@ -89,6 +106,7 @@ mod tests {
     fn step(status: &mut ZServiceStatus, state: State, seconds: i64) -> (AdmissionState, Option<Timestamp>) {
         let verdict = Verdict { state, reason: Reason::CrashLoopBackOff, message: "why".into() };
         let current = |_: &_| Some(Current { hash: "new".into(), timeout: SignedDuration::from_secs(100) });
+        verdict.set_on(&mut status.conditions, 1, at(seconds));
         let deadline = advance(status, &verdict, current, at(seconds));
         (status.rollout.admitted[0].state, deadline)
     }
@@ -107,8 +125,16 @@ mod tests {
         assert_eq!(step(&mut status, State::Reconciling, 2).0, AdmissionState::Failed);
         assert_eq!(status.rollout.admitted[0].cause.as_deref(), Some("CrashLoopBackOff: why"));
         assert_eq!(step(&mut status, State::Ready, 3).0, AdmissionState::Succeeded);
-        assert_eq!(step(&mut status, State::Reconciling, 500).0, AdmissionState::Succeeded);
         assert_eq!(step(&mut status, State::Stalled, 501).0, AdmissionState::Relapsed);
+    }
+
+    #[test]
+    fn a_crash_after_being_ready_takes_the_slot_back_until_a_minute_passes_without_another() {
+        let mut status = admitted_at_zero();
+        assert_eq!(step(&mut status, State::Ready, 1).0, AdmissionState::Succeeded);
+        assert_eq!(step(&mut status, State::Reconciling, 200).0, AdmissionState::Unsteady);
+        assert_eq!(step(&mut status, State::Ready, 210), (AdmissionState::Unsteady, Some(at(270))));
+        assert_eq!(step(&mut status, State::Ready, 270), (AdmissionState::Succeeded, None));
     }
 
     #[test]

@@ -53,7 +53,19 @@ impl Input {
         Self::from_object(InputKind::ServiceAccount, &json!({"metadata": {"name": name}}))
     }
 
+    /// Stands for an object that exists and cannot be read, so that it fails in stages like any other bad edit.
+    pub(crate) fn unreadable(kind: InputKind, name: &str, problem: &str) -> Self {
+        let content = json!(problem);
+        Self {
+            version: InputVersion { kind, name: name.to_owned(), hash: digest(&content) },
+            content: Arc::new(content),
+        }
+    }
+
     pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T, Verdict> {
+        if let Some(problem) = self.content.as_str() {
+            return Err(Verdict::stalled(Reason::InvalidSpec, format!("{}: {problem}", self.version)));
+        }
         T::deserialize(&*self.content)
             .map_err(|error| Verdict::stalled(Reason::InvalidSpec, format!("{}: spec: {error}", self.version)))
     }

@@ -24,6 +24,11 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
+    /// A revision nests its parts a little deeper, which can pass the parser's limit. It would then be saved for ever.
+    pub(crate) fn can_be_read_back(&self) -> bool {
+        serde_json::from_str::<Self>(&json!(self).to_string()).is_ok()
+    }
+
     pub(crate) fn is_made_from(&self, spec: &Definition, inputs: &[Input]) -> bool {
         self.spec == *spec
             && self.inputs.iter().map(|input| &input.version).eq(inputs.iter().map(|input| &input.version))

@@ -74,12 +74,17 @@ pub(crate) fn decide(
     waiting.sort_by_key(|member| (!granted.contains_key(member.name), is_ready(member.status), member.name));
 
     let admissions = || members.iter().filter_map(|member| Some((member.name, member.admission(current)?)));
-    let in_flight = admissions().filter(|(_, a)| a.state == AdmissionState::Pending && a.slot).count();
-    // A stall long after a finished rollout is the service's own affair.
+    // Trouble long after a finished rollout is the service's own affair.
+    let holds_slot = |admission: &Admission| match admission.state {
+        AdmissionState::Pending => admission.slot,
+        AdmissionState::Unsteady => admission.slot && !waiting.is_empty(),
+        AdmissionState::Succeeded | AdmissionState::Failed | AdmissionState::Relapsed => false,
+    };
+    let in_flight = admissions().filter(|(_, admission)| holds_slot(admission)).count();
     let has_failed = |admission: &Admission| match admission.state {
         AdmissionState::Failed => admission.was_ready,
         AdmissionState::Relapsed => admission.was_ready && !waiting.is_empty(),
-        AdmissionState::Pending | AdmissionState::Succeeded => false,
+        AdmissionState::Pending | AdmissionState::Succeeded | AdmissionState::Unsteady => false,
     };
     let failures: BTreeMap<_, _> = admissions().filter(|(_, admission)| has_failed(admission)).collect();
 

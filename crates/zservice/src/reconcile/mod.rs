@@ -87,7 +87,7 @@ pub(crate) async fn reconcile(world: Arc<World>, key: Key) -> Result<Action, Fai
     let (spec, unreadable) = match json::decode::<ZServiceSpec>(view.spec.get().as_bytes()) {
         Ok(spec) => (spec, None),
         Err(error) => (
-            ZServiceSpec { replicas: 1, suspend: true, definition: Definition::default() },
+            ZServiceSpec { replicas: 1, suspend: false, definition: Definition::default() },
             Some(Verdict::stalled(Reason::InvalidSpec, format!("spec: {error}"))),
         ),
     };
@@ -107,7 +107,7 @@ pub(crate) async fn reconcile(world: Arc<World>, key: Key) -> Result<Action, Fai
         workload: None,
         pod_refusal: None,
         obstacle: None,
-        lag: None,
+        lag: unreadable.clone().map(|verdict| (verdict.reason, verdict.message)),
         wake_at: None,
     };
     let outcome = match unreadable {

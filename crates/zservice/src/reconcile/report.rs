@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::runs::refs;
 use super::{Pass, Step};
-use crate::api::{InputVersion, Run, WorkloadKind, WorkloadRef};
+use crate::api::{InputVersion, Run, RunPhase, WorkloadKind, WorkloadRef};
 use crate::plan::admission::{self, Current};
 use crate::plan::children::selector_text;
 use crate::plan::health::{self, Health};
@@ -26,6 +26,8 @@ impl Pass<'_> {
             self.note(Verdict::progressing(format!("retrying: {failure}")));
         }
         let verdict = self.obstacle.take().unwrap_or(health.verdict);
+        self.status.observed_generation = Some(self.generation);
+        verdict.set_on(&mut self.status.conditions, self.generation, self.now);
 
         let (world, namespace) = (self.world, &self.key.namespace);
         let current = |version: &InputVersion| {
@@ -36,8 +38,6 @@ impl Pass<'_> {
         let timeout = admission::advance(&mut self.status, &verdict, current, self.now);
         self.wake(timeout);
 
-        self.status.observed_generation = Some(self.generation);
-        verdict.set_on(&mut self.status.conditions, self.generation, self.now);
         // A pass that failed may not have got far enough to know.
         if failure.is_none() {
             self.set_up_to_date();
@@ -50,8 +50,8 @@ impl Pass<'_> {
 
     fn set_up_to_date(&mut self) {
         let (reason, message) = match self.lag.take() {
-            _ if self.spec.suspend => (Reason::Suspended, "spec.suspend stops all writes to the children".into()),
             Some(lag) => lag,
+            None if self.spec.suspend => (Reason::Suspended, "spec.suspend stops all writes to the children".into()),
             None => (Reason::UpToDate, "rendered from the current spec and shared objects".into()),
         };
         let is_current = reason == Reason::UpToDate;
@@ -74,6 +74,7 @@ impl Pass<'_> {
         let render = self.revision.as_ref().map(|revision| &revision.saved.render);
         let runs_once = render.is_some_and(|render| render.runs_once());
         let run = self.status.run.clone().filter(|run| !run.superseded || runs_once);
+        let run = run.filter(|run| run.phase != RunPhase::Pending || self.spec.replicas > 0);
         let kind =
             run.as_ref().map(|run| run.kind).or(render.map(|render| render.kind)).unwrap_or(self.spec.definition.kind);
         let name = run.as_ref().map_or(&self.key.name, |run| &run.name);

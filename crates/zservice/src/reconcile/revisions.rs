@@ -79,7 +79,7 @@ impl Pass<'_> {
         if self.spec.suspend {
             return choice.next.map(drop).map_err(Stop::Problem);
         }
-        if self.take_grants(&choice) {
+        if self.take_grants(&choice).await? {
             // Recorded before anything is applied, so that a new leader counts this service too.
             self.store_status().await?;
             choice = self.choose();
@@ -113,7 +113,7 @@ impl Pass<'_> {
     }
 
     /// Returns whether there were any.
-    fn take_grants(&mut self, choice: &Choice) -> bool {
+    async fn take_grants(&mut self, choice: &Choice) -> Step<bool> {
         let mut wanted = choice.waiting.clone();
         if choice.next.is_err() {
             // The spec may no longer name what the saved render uses. An untaken grant would hold its slot for good.
@@ -125,11 +125,14 @@ impl Pass<'_> {
         for version in wanted {
             let is_admitted = self.status.rollout.admitted.iter().any(|admission| admission.version == version);
             if !is_admitted && let Standing::Granted { slot } = self.standing(&version) {
+                if !self.world.rollouts.confirm(self.world, &self.key.namespace, &version).await? {
+                    return Err(Stop::Stale);
+                }
                 admission::admit(&mut self.status, version, slot, self.now);
                 has_taken = true;
             }
         }
-        has_taken
+        Ok(has_taken)
     }
 
     fn explain_waiting(&mut self, waiting: &[InputVersion]) {
@@ -179,6 +182,10 @@ impl Pass<'_> {
     }
 
     async fn save(&mut self, saved: Saved) -> Step {
+        if !saved.can_be_read_back() {
+            let message = "spec.overrides or the ZRunTemplate's spec.template is nested too deeply";
+            return Err(Stop::Problem(Verdict::stalled(Reason::InvalidSpec, message)));
+        }
         self.check_successor(&saved).await?;
         let store = &self.world.revisions;
         let is_own_edit = self.revision.as_ref().is_some_and(|revision| revision.saved.spec != saved.spec);

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use common::{ApiError, DeleteOptions, Key, Patch, Reply, json};
+use common::{ApiError, DeleteOptions, Deleted, Key, Patch, Reply, json};
 use serde_json::{Value, json};
 use tracing::info;
 
@@ -78,7 +78,8 @@ impl Pass<'_> {
         let name = name_of(object);
         let had_conflict =
             self.stored.conditions.get("Ready").is_some_and(|c| c.reason == Reason::NameConflict.to_string());
-        let known = if had_conflict { self.find(store, name).await? } else { self.owned(store, name) };
+        let may_be_taken = had_conflict || store.cached(&self.child_key(name)).is_some();
+        let known = if may_be_taken { self.find(store, name).await? } else { None };
         if let Some(child) = known {
             return self.check_owned(store, &child).map(|()| child);
         }
@@ -177,8 +178,9 @@ impl Pass<'_> {
         let options =
             DeleteOptions { resource_version: Some(meta.resource_version.clone()), foreground, ..Default::default() };
         let outcome = store.api.delete(&self.child_key(&meta.name), &meta.uid, &options).await;
-        outcome.map_err(|error| refusal(store, &meta.name, error))?;
-        count(store, "delete", &meta.name);
+        if outcome.map_err(|error| refusal(store, &meta.name, error))? == Deleted::Accepted {
+            count(store, "delete", &meta.name);
+        }
         Ok(())
     }
 

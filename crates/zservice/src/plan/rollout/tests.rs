@@ -106,11 +106,13 @@ fn more_than_max_failed_failures_halt() {
 }
 
 #[test]
-fn a_relapse_halts_only_a_rollout_that_is_under_way() {
+fn later_trouble_holds_up_only_a_rollout_that_is_under_way() {
     let mut fleet = Fleet::new(2, 1);
+    fleet.reach("s00", AdmissionState::Unsteady);
+    assert!(fleet.granted().is_empty());
     fleet.reach("s00", AdmissionState::Relapsed);
     assert_eq!(fleet.decide().gate, Gate::Halted);
-    fleet.reach("s01", AdmissionState::Succeeded);
+    fleet.reach("s01", AdmissionState::Unsteady);
     assert_eq!(fleet.decide().verdict.state, State::Ready);
 }
 
