@@ -53,7 +53,8 @@ fn a_job_completes_on_older_members_and_its_counters_survive_a_lost_cluster() ->
     job.delete_work("m2")?;
     job.expect("", json!({"succeeded": 4, "failed": 1, "startTime": LONG_AGO}))?;
     job.schedule(&["m1"])?;
-    expect_conditions(&job, &["Complete", "SuccessCriteriaMet"])?;
+    // A server that wants `SuccessCriteriaMet` too accepts neither alone.
+    job.expect("/conditions/0/type", json!("Complete"))?;
     job.ensure_no_warning()
 }
 

@@ -95,6 +95,27 @@ fn every_built_in_kind_is_accepted_and_costs_no_request_at_a_restart() -> Result
 }
 
 #[test]
+fn a_kind_is_no_longer_watched_once_its_last_binding_has_gone() -> Result<()> {
+    let world = World::new()?;
+    let controller = world.start()?;
+    world.deployment("web", &[1])?.expect("/replicas", json!(1))?;
+    let mentions = || {
+        Ok(["deployments.apps", "Deployment.apps"]
+            .map(|name| controller.metrics().is_ok_and(|text| text.contains(name))))
+    };
+    tests::eventually_eq("the kind's series", [true; 2], mentions)?;
+
+    world.cluster.delete("ResourceBinding", &world.namespace, "web")?;
+    let mut edits = 0;
+    tests::eventually_eq("the kind's series to go", [false; 2], || {
+        // A change to any customization brings the next sweep forward.
+        edits += 1;
+        world.script(&world.api_version(), "Unused", &format!("-- {edits}"))?;
+        controller.ensure_running().and_then(|()| mentions())
+    })
+}
+
+#[test]
 fn a_fresh_change_overtakes_the_work_of_a_start() -> Result<()> {
     const BACKLOG: usize = 40;
     let world = World::new()?;
