@@ -118,6 +118,11 @@ impl<T> Cache<T> {
         self.shared.store.read().by_index(name, value).expect("the watch declares every index that is read")
     }
 
+    /// How many objects [`Cache::by_index`] would give. It panics likewise.
+    pub fn count_by_index(&self, name: &str, value: &str) -> usize {
+        self.shared.store.read().count_by_index(name, value).expect("the watch declares every index that is read")
+    }
+
     /// Takes in the answer to our own write or live read, so that readers see it before the watch does.
     ///
     /// No handler runs for it now. An answer that the watch has already passed is returned but not kept.

@@ -41,6 +41,7 @@ pub struct Watch<T> {
     on_change: Vec<ChangeHandler<T>>,
     on_state: Vec<StateHandler>,
     verify: Option<Verifier>,
+    retain: Option<fn(&T) -> bool>,
 }
 
 impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Watch<K> {
@@ -75,6 +76,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
             on_change: Vec::new(),
             on_state: Vec::new(),
             verify: None,
+            retain: None,
         }
     }
 
@@ -93,6 +95,12 @@ impl<T: Send + Sync + 'static> Watch<T> {
     /// Has the server select objects whose `field` is `value`.
     pub fn field(mut self, field: &str, value: &str) -> Self {
         self.fields.push((field.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Keeps only the objects that `wanted` accepts, where no selector can. One that stops being wanted looks deleted.
+    pub fn retain(mut self, wanted: fn(&T) -> bool) -> Self {
+        self.retain = Some(wanted);
         self
     }
 
@@ -212,6 +220,10 @@ impl<T: Send + Sync + 'static> Watch<T> {
             tasks.spawn(session::supervise(watch.clone(), scope, namespace));
         }
         Cache::new(shared, Some(tasks))
+    }
+
+    fn retains(&self, object: &Cached<T>) -> bool {
+        self.retain.zip(object.valid()).is_none_or(|(wanted, value)| wanted(value))
     }
 
     fn query(&self) -> Query {

@@ -196,7 +196,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             };
             let page = Page::parse(&reply)?;
             for bytes in page.items() {
-                objects.push(self.decode(Head::read(bytes)?, bytes));
+                objects.extend(Some(self.decode(Head::read(bytes)?, bytes)).filter(|object| watch.retains(object)));
             }
             self.check_size(objects.len())?;
             if page.metadata.next.is_empty() {
@@ -284,6 +284,16 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         Ok(())
     }
 
+    fn drop_unwanted(&self, key: &Key) {
+        let mut store = self.running.watch.shared.store.write();
+        let old = store.remove(key);
+        store.advance(self.scope, &self.version);
+        drop(store);
+        if let Some(old) = old {
+            self.running.notify(Some(&old), None, Origin::Event);
+        }
+    }
+
     fn apply(&mut self, line: &[u8]) -> Result<(), ApiError> {
         let not_an_event = || DecodeError::of_whole("is not a watch event");
         let event: Event<'_> = serde_json::from_slice(line).map_err(|_| not_an_event())?;
@@ -298,6 +308,10 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             "BOOKMARK" => store.write().advance(self.scope, &self.version),
             "ADDED" | "MODIFIED" => {
                 let new = self.decode(head, bytes);
+                if !running.watch.retains(&new) {
+                    self.drop_unwanted(&new.key);
+                    return Ok(());
+                }
                 let mut store = store.write();
                 self.check_size(store.watched_count() + usize::from(store.watched(&new.key).is_none()))?;
                 let origin = store.recorded(&new.key, &self.version).map_or(Origin::Event, |_| Origin::Echo);
@@ -311,6 +325,10 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             }
             "DELETED" => {
                 let last = self.decode(head, bytes);
+                if !running.watch.retains(&last) {
+                    self.drop_unwanted(&last.key);
+                    return Ok(());
+                }
                 let mut store = store.write();
                 store.remove(&last.key);
                 store.advance(self.scope, &self.version);

@@ -107,6 +107,14 @@ impl<T> Store<T> {
         Some(watched.chain(ahead).map(|object| object.0.clone()).collect())
     }
 
+    /// The length of [`Store::by_index`], without visiting every member.
+    pub(super) fn count_by_index(&self, name: &str, value: &str) -> Option<usize> {
+        let index = self.indexes.iter().find(|index| index.name == name)?;
+        let watched = index.members.get(value).map_or(0, |all| all.len() - all.intersection(&self.ahead).count());
+        let ahead = self.ahead.iter().filter(|object| (index.values)(&object.0).iter().any(|has| has == value));
+        Some(watched + ahead.count())
+    }
+
     /// Shows `object` to readers if nothing newer is known.
     pub(super) fn record(&mut self, object: &Object<T>) {
         let reached = self.scopes.iter().find(|scope| scope.holds(&object.key)).and_then(|scope| scope.version);
@@ -191,6 +199,7 @@ mod tests {
     fn colored(store: &Store<&str>, color: &str) -> Vec<String> {
         let mut uids: Vec<_> = store.by_index("color", color).unwrap().iter().map(|found| found.uid.clone()).collect();
         uids.sort();
+        assert_eq!(store.count_by_index("color", color), Some(uids.len()));
         uids
     }
 
