@@ -1,0 +1,125 @@
+//! What all tenants share: one watch for each kind on the host, and the turns in which they call it.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock, Weak},
+};
+
+use common::{Key, Right, Runtime};
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+
+use super::{Change, Resource, Side, Tenant, store::Store};
+use crate::plan::{
+    event::Note,
+    marks::{self, Identity},
+    object::Object,
+};
+
+pub(crate) struct Host {
+    pub runtime: Runtime,
+    /// Bytes that one tenant's caches may take.
+    pub(crate) cache_limit: usize,
+    stores: HashMap<Resource, Store>,
+    /// Only tenants with their own scheduler need every pod of the host watched.
+    requests: OnceLock<Store>,
+    /// By tenant ID.
+    pub(super) tenants: RwLock<HashMap<String, Weak<Tenant>>>,
+    /// Calls in flight. Its line is first come, first served, and holds one caller of each tenant.
+    pub(super) calls: Semaphore,
+    this: Weak<Self>,
+}
+
+impl Host {
+    /// Watches `namespaces`, or all if there are none.
+    pub(crate) fn start(runtime: &Runtime, namespaces: &[String], cache_limit: usize) -> Arc<Self> {
+        declare_rights(runtime, namespaces);
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let start = |resource: Resource| {
+                let (host, watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None));
+                let watch = watch.namespaces(namespaces).required(runtime.readiness()).on_state(move |_| {
+                    host.upgrade().inspect(|host| host.wake_all());
+                });
+                (resource, Self::route(this, resource, watch))
+            };
+            Self {
+                runtime: runtime.clone(),
+                cache_limit,
+                stores: Resource::ON_HOST.map(start).into(),
+                requests: OnceLock::new(),
+                tenants: RwLock::default(),
+                calls: Semaphore::new(runtime.args().concurrent.into()),
+                this: this.clone(),
+            }
+        })
+    }
+
+    fn route(this: &Weak<Self>, resource: Resource, watch: common::Watch<super::store::Entry>) -> Store {
+        let this = this.clone();
+        Store::start(resource, Side::Host, watch, move |change| {
+            let tenants = this.upgrade().map(|host| host.concerned(resource, change)).unwrap_or_default();
+            for session in tenants.iter().filter_map(|tenant| tenant.session()) {
+                session.dispatch(Side::Host, resource, change);
+            }
+        })
+    }
+
+    fn concerned(&self, resource: Resource, change: &Change) -> Vec<Arc<Tenant>> {
+        let owner = |object: &Object| self.tenants.read().get(object.label(marks::TENANT)?)?.upgrade();
+        let mut tenants: Vec<_> = match resource {
+            Resource::Event => change.objects().filter_map(|event| owner(&self.subject_of(event)?.1)).collect(),
+            _ if resource.is_marked() => change.objects().filter_map(owner).collect(),
+            _ if change.both().is_some_and(|(old, new)| old.same_body(new) && old.meta.labels == new.meta.labels) => {
+                Vec::new()
+            }
+            _ => self.all_tenants(),
+        };
+        tenants.dedup_by(|a, b| Arc::ptr_eq(a, b));
+        tenants
+    }
+
+    /// The marked host object that an Event is about.
+    pub(crate) fn subject_of(&self, event: &Object) -> Option<(Resource, Arc<Object>)> {
+        let subject = event.spec_or_default::<Note>().subject;
+        let resource = Resource::copied_as(&subject.kind)?;
+        let object = self.store(resource).get(&Key::new(&event.meta.namespace, subject.name))?;
+        (object.meta.uid == subject.uid).then_some((resource, object))
+    }
+
+    pub(super) fn store(&self, resource: Resource) -> &Store {
+        self.stores.get(&resource).unwrap_or_else(|| {
+            self.requests.get_or_init(|| {
+                let watch = Resource::PodRequests.watch(Side::Host, self.runtime.client(), None);
+                Self::route(&self.this, Resource::PodRequests, watch)
+            })
+        })
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.stores.iter().all(|(resource, store)| !resource.is_essential() || store.cache.is_synced())
+    }
+
+    pub(super) fn all_tenants(&self) -> Vec<Arc<Tenant>> {
+        self.tenants.read().values().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(crate) fn wake(&self, tenant: &Identity) {
+        self.tenants.read().get(&tenant.id).and_then(Weak::upgrade).inspect(|tenant| tenant.wake());
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.all_tenants().iter().for_each(|tenant| tenant.wake());
+    }
+}
+
+/// The rights to list and watch are checked by the watches themselves.
+fn declare_rights(runtime: &Runtime, namespaces: &[String]) {
+    let right = |resource: Resource, verbs| Right::new(&resource.kind(), verbs).namespaces(namespaces);
+    for resource in Resource::ON_HOST.into_iter().filter(|resource| resource.is_marked()) {
+        runtime.needs(right(resource, &["get", "create", "patch", "delete"]));
+    }
+    for subresource in ["status", "resize", "ephemeralcontainers"] {
+        runtime.needs(right(Resource::Pod, &["patch"]).subresource(subresource));
+    }
+    runtime.needs(Right::new(&Resource::Node.kind(), &["get"]));
+}

@@ -1,0 +1,30 @@
+//! The sync engine: caches of both sides, a queue for each tenant and kind, the decision table and its guards.
+//!
+//! The [`Host`] is shared by all tenants. A [`Tenant`] lasts as long as its `VirtualCluster`, and has one [`Session`]
+//! for each set of credentials. A session has one [`Lane`] for each [`Syncer`].
+
+mod access;
+mod context;
+mod error;
+mod guards;
+mod host;
+mod lane;
+pub(crate) mod metrics;
+mod reconcile;
+mod resource;
+mod session;
+mod store;
+mod syncer;
+mod tenant;
+
+pub(crate) use self::{
+    access::{Access, How},
+    context::Context,
+    error::{Error, Outcome},
+    host::Host,
+    lane::{Change, Lane, Triggers},
+    resource::{Resource, Side},
+    session::{Fixtures, Running, Session},
+    syncer::{Direction, Flow, Syncer},
+    tenant::{Cluster, Tenant},
+};

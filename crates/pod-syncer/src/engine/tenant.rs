@@ -1,0 +1,191 @@
+//! What is known of one tenant apart from its connection: its settings, which cluster it is, and what is being held.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use common::{ApiError, Client, Key};
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use tokio::{
+    sync::{Notify, SemaphorePermit},
+    time::Instant,
+};
+
+use super::{Host, Resource, Session, metrics};
+use crate::api::Endpoints;
+use crate::plan::{
+    breaker::Breaker,
+    marks::{self, Identity},
+    object::{Link, Wire, cut},
+    settings::Settings,
+};
+
+/// Which cluster the tenant is: the UID of its `kube-system` namespace.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Cluster {
+    pub pinned: Option<String>,
+    /// Set while another cluster answers; empty if that one has no such namespace.
+    pub impostor: Option<String>,
+}
+
+/// Of two tenants on one cluster, the lesser syncs it: the older, then the one that did before, then the first to connect.
+type Seniority = (Option<Timestamp>, bool, u64);
+
+pub(crate) struct Tenant {
+    pub host: Arc<Host>,
+    pub identity: Identity,
+    /// `namespace/name`, for logs and metrics.
+    pub label: String,
+    /// The scope of its objects in the host's indexes.
+    pub(super) scope: String,
+    settings: RwLock<Option<Arc<Settings>>>,
+    cluster: Mutex<Cluster>,
+    seniority: Mutex<Seniority>,
+    /// The operator's token.
+    pub confirmation: Mutex<Option<String>>,
+    pub breaker: Mutex<Breaker>,
+    pub dropped_status_fields: Mutex<BTreeSet<String>>,
+    /// The addresses that pods have been given.
+    pub endpoints: Mutex<Endpoints>,
+    /// When a scheduler in the tenant last bound a pod that was the host's to place.
+    pub scheduler_conflict: Mutex<Option<Instant>>,
+    session: RwLock<Weak<Session>>,
+    /// When the next host call may start. Holding the lock is holding the tenant's one place in the host's line.
+    next_call: tokio::sync::Mutex<Instant>,
+    pub(super) woken: Arc<Notify>,
+}
+
+impl Tenant {
+    pub(crate) fn new(host: &Arc<Host>, identity: Identity) -> Arc<Self> {
+        let tenant = Arc::new(Self {
+            host: host.clone(),
+            label: format!("{}/{}", identity.host_namespace, identity.name),
+            scope: format!("{}/{}", identity.host_namespace, identity.id),
+            identity,
+            settings: RwLock::default(),
+            cluster: Mutex::default(),
+            seniority: Mutex::default(),
+            confirmation: Mutex::default(),
+            breaker: Mutex::default(),
+            dropped_status_fields: Mutex::default(),
+            endpoints: Mutex::default(),
+            scheduler_conflict: Mutex::default(),
+            session: RwLock::default(),
+            next_call: Instant::now().into(),
+            woken: Arc::default(),
+        });
+        host.tenants.write().insert(tenant.identity.id.clone(), Arc::downgrade(&tenant));
+        tenant
+    }
+
+    /// Takes the tenant out of the host's routes and the metrics.
+    pub(crate) fn retire(&self) {
+        self.host.tenants.write().remove(&self.identity.id);
+        metrics::forget_tenant(&self.label);
+        self.host.wake_all();
+    }
+
+    /// Has the tenant's supervisor look at it again.
+    pub(crate) fn wake(&self) {
+        self.woken.notify_one();
+    }
+
+    pub(crate) async fn until_woken(&self) {
+        self.woken.notified().await;
+    }
+
+    pub(super) fn session(&self) -> Option<Arc<Session>> {
+        self.session.read().upgrade()
+    }
+
+    pub(super) fn attach(&self, session: &Arc<Session>) {
+        *self.session.write() = Arc::downgrade(session);
+    }
+
+    pub(crate) fn set_settings(&self, settings: Arc<Settings>) {
+        *self.settings.write() = Some(settings);
+    }
+
+    pub(crate) fn cluster(&self) -> Cluster {
+        self.cluster.lock().clone()
+    }
+
+    pub(crate) fn pin(&self, uid: &str) {
+        static PINS: AtomicU64 = AtomicU64::new(0);
+        *self.cluster.lock() = Cluster { pinned: Some(uid.into()), impostor: None };
+        self.seniority.lock().2 = PINS.fetch_add(1, Relaxed);
+        self.host.wake_all();
+    }
+
+    /// The cluster that the newest of the tenant's host objects came from. They outlive a `VirtualCluster`.
+    pub(crate) fn cluster_of_copies(&self) -> Option<String> {
+        let resources = Resource::ON_HOST.into_iter().filter(|resource| resource.is_marked());
+        let ours = resources.flat_map(|resource| {
+            let found = [Link::Copy, Link::Fixture].map(|link| self.host.store(resource).find(&self.scope, "", &link));
+            found.into_iter().flatten().filter(move |object| self.identity.origin(resource.name(), object).is_some())
+        });
+        let marked = ours.filter(|object| object.annotation(marks::CLUSTER_UID).is_some_and(|uid| !uid.is_empty()));
+        marked.max_by_key(|object| object.meta.creation_timestamp)?.annotation(marks::CLUSTER_UID).map(str::to_owned)
+    }
+
+    /// Asks which cluster answers, pins the first, and fails for any other.
+    pub(crate) async fn verify(&self, client: &Client) -> Result<(), ApiError> {
+        let namespaces = client.api(&Resource::Namespace.kind()).metadata_only();
+        let found = namespaces.get_as::<Wire>(&Key::cluster_scoped("kube-system")).await?;
+        // It goes into status and marks, so it may be nothing but a UID.
+        let found: String =
+            found.iter().flat_map(|namespace| cut(&namespace.metadata.uid, 64).chars()).filter(is_plain).collect();
+        let (first, same, news) = {
+            let mut cluster = self.cluster.lock();
+            let first = cluster.pinned.is_none() && !found.is_empty();
+            if first {
+                cluster.pinned = Some(found.clone());
+            }
+            let impostor = Some(found.clone()).filter(|found| cluster.pinned.as_ref() != Some(found));
+            (first, impostor.is_none(), std::mem::replace(&mut cluster.impostor, impostor.clone()) != impostor)
+        };
+        if first {
+            self.pin(&found);
+        } else if news {
+            self.wake();
+        }
+        if same { Ok(()) } else { Err(ApiError::Unverified("this is not the cluster that was pinned".into())) }
+    }
+
+    pub(crate) fn set_seniority(&self, created: Option<Timestamp>, was_duplicate: bool) {
+        let mut seniority = self.seniority.lock();
+        (seniority.0, seniority.1) = (created, was_duplicate);
+    }
+
+    /// The tenant that has a better right to this one's cluster.
+    pub(crate) fn duplicate_of(&self) -> Option<String> {
+        let (pinned, own) = (self.cluster().pinned?, *self.seniority.lock());
+        let mut others = self.host.all_tenants().into_iter().filter(|other| other.identity.id != self.identity.id);
+        let senior =
+            others.find(|other| other.cluster().pinned.as_ref() == Some(&pinned) && *other.seniority.lock() < own);
+        senior.map(|other| other.label.clone())
+    }
+
+    /// Waits for this tenant's turn to call the host.
+    pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
+        let mut next_call = self.next_call.lock().await;
+        let qps = self.settings.read().as_ref().and_then(|settings| settings.spec.limits.qps);
+        if let Some(qps) = qps {
+            tokio::time::sleep_until(*next_call).await;
+            // Up to a second's calls can be saved up.
+            let earliest = Instant::now().checked_sub(Duration::from_secs(1)).unwrap_or(*next_call);
+            *next_call = earliest.max(*next_call) + Duration::from_secs(1) / qps;
+        }
+        self.host.calls.acquire().await.ok()
+    }
+}
+
+fn is_plain(c: &char) -> bool {
+    c.is_ascii_alphanumeric() || *c == '-'
+}

@@ -1,0 +1,235 @@
+//! A tenant's conditions. No text from a tenant's API server goes into them.
+
+use common::{
+    ApiError,
+    conditions::{Conditions, Phase},
+};
+use jiff::Timestamp;
+
+use super::{breaker, refusal::Refusal, settings::Rejection};
+use crate::api::CONFIRM;
+
+pub(crate) const DUPLICATE: &str = "DuplicateTenant";
+const LISTING: &str = "Listing";
+
+/// Why a tenant is not ready.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Problem {
+    phase: Phase,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Problem {
+    pub(crate) fn stalled(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { phase: Phase::Stalled, reason, message: message.into() }
+    }
+
+    pub(crate) fn waiting(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { phase: Phase::Waiting, reason, message: message.into() }
+    }
+
+    fn working(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { phase: Phase::Reconciling, reason, message: message.into() }
+    }
+
+    pub(crate) fn listing() -> Self {
+        Self::working(LISTING, "reading the tenant's objects")
+    }
+
+    pub(crate) fn host_not_listed() -> Self {
+        Self::working(LISTING, "reading the host's objects; if this lasts, see pod-syncer's /readyz")
+    }
+
+    pub(crate) fn too_large() -> Self {
+        Self::waiting(LISTING, "the tenant's objects do not fit in --max-tenant-cache; remove some, or raise the flag")
+    }
+
+    pub(crate) fn no_secret_named() -> Self {
+        Self::stalled("InvalidSpec", "spec.kubeconfigSecretRef must name a Secret")
+    }
+
+    /// Whether it normally ends by itself in a moment.
+    pub(crate) fn is_passing(&self) -> bool {
+        self.reason == LISTING && self.phase == Phase::Reconciling
+    }
+
+    pub(crate) fn cluster_changed(pinned: Option<&str>, found: &str) -> Self {
+        Self::stalled(
+            "ClusterChanged",
+            match pinned.filter(|_| !found.is_empty()) {
+                Some(pinned) => format!(
+                    "the kubeconfig now leads to another cluster ({found}, not {pinned}), so nothing is synced; to accept it, set the annotation {CONFIRM}={}",
+                    breaker::cluster_token(pinned, found)
+                ),
+                None => "the cluster has no kube-system namespace to tell which one it is, so nothing is synced".into(),
+            },
+        )
+    }
+
+    pub(crate) fn of_watch(resource: &str, error: &ApiError) -> Self {
+        match error {
+            _ if error.is_unauthorized() => Self::waiting(
+                "Unauthorized",
+                "the tenant does not accept the credentials in its kubeconfig; renew them",
+            ),
+            _ if error.is_forbidden() => Self::waiting(
+                "Unauthorized",
+                format!("the tenant's kubeconfig may not read {resource}; grant it that right"),
+            ),
+            ApiError::TooLarge(_) => Self::too_large(),
+            // The pinned cluster is back, and this watch has yet to try again.
+            ApiError::Unverified(_) => Self::listing(),
+            ApiError::Unreachable(_) | ApiError::Timeout(_) => {
+                Self::working("Unreachable", "cannot reach the tenant's API server; pod-syncer's log has the cause")
+            }
+            _ => Self::working(
+                "Unreachable",
+                format!("the tenant's API server does not list {resource}; pod-syncer's log has the cause"),
+            ),
+        }
+    }
+}
+
+/// What decides whether a tenant is synced at all.
+pub(crate) struct Standing {
+    pub rejection: Option<Rejection>,
+    pub connected: Result<(), Problem>,
+    /// The tenant that has the better right to the same cluster.
+    pub duplicate: Option<String>,
+    pub paused: bool,
+}
+
+/// What is found while a tenant is synced.
+pub(crate) struct Findings<'a> {
+    pub host_synced: bool,
+    /// `None` until its host objects have been looked after.
+    pub fixtures: Option<FixtureFindings<'a>>,
+    pub scheduler_conflict: bool,
+    /// How many deletions are held, and the token that releases them. `None` until they have been counted.
+    pub held: Option<(usize, Option<String>)>,
+}
+
+pub(crate) struct FixtureFindings<'a> {
+    pub refusal: Option<&'a Refusal>,
+    pub api_problem: Option<&'a str>,
+    pub own_dns: bool,
+    pub has_dns_address: bool,
+}
+
+/// Why the tenant is not ready, if it is not.
+pub(crate) fn problem(standing: &Standing, findings: &Findings<'_>) -> Option<Problem> {
+    if let Some(Rejection { reason, message }) = &standing.rejection {
+        return Some(Problem::stalled(reason, message));
+    }
+    if let Some(senior) = &standing.duplicate {
+        return Some(Problem::stalled(
+            DUPLICATE,
+            format!("the VirtualCluster {senior} already syncs this cluster; delete one of the two"),
+        ));
+    }
+    if let Err(problem) = &standing.connected {
+        return Some(problem.clone());
+    }
+    if standing.paused {
+        return Some(Problem::waiting("Paused", "spec.paused is set; only leases and tokens are kept fresh"));
+    }
+    match &findings.fixtures {
+        _ if !findings.host_synced => Some(Problem::host_not_listed()),
+        None => Some(Problem::working(
+            LISTING,
+            "creating the tenant's host account and Services; if this lasts, see pod-syncer's log",
+        )),
+        Some(FixtureFindings { refusal: Some(refusal), .. }) => {
+            Some(Problem::working(refusal.reason.as_str(), &refusal.message))
+        }
+        Some(_) => findings.scheduler_conflict.then(|| {
+            Problem::waiting(
+                "SchedulerConflict",
+                "a scheduler in the tenant binds pods too; stop it, or set spec.scheduling to Tenant",
+            )
+        }),
+    }
+}
+
+/// What is not known at the moment stays as it was.
+pub(crate) fn set_conditions(
+    conditions: &mut Conditions,
+    standing: &Standing,
+    findings: &Findings<'_>,
+    generation: i64,
+    now: Timestamp,
+) {
+    match problem(standing, findings) {
+        Some(Problem { phase, reason, message }) => conditions.set_phase(phase, reason, &message, generation, now),
+        None => conditions.set_phase(Phase::Ready, "Synced", "the tenant's objects are being synced", generation, now),
+    }
+    let never_counted = conditions.get("DeletionsHeld").is_none();
+    let mut set = |kind, status, reason, message: &str| conditions.set(kind, status, reason, message, generation, now);
+    match &standing.connected {
+        Ok(()) => set("Connected", true, "Connected", "the pinned cluster answers"),
+        Err(problem) => set("Connected", false, problem.reason, &problem.message),
+    }
+    match &findings.held {
+        Some((count, Some(token))) => set(
+            "DeletionsHeld",
+            true,
+            "UnwitnessedDeletions",
+            &format!(
+                "{count} objects vanished from the tenant unseen, and their host copies are kept; to delete those, set the annotation {CONFIRM}={token}"
+            ),
+        ),
+        None if !never_counted => {}
+        _ => set("DeletionsHeld", false, "NoneHeld", "no deletion waits for confirmation"),
+    }
+    set("NetworkIsolated", false, "NotConfigured", "pod-syncer does not limit which pods this tenant's pods can reach");
+    let Some(fixtures) = &findings.fixtures else { return };
+    match fixtures.api_problem {
+        None => set("APIAddressUsable", true, "Usable", "pods are given an address of the tenant's API server"),
+        Some(problem) => set("APIAddressUsable", false, "Unusable", problem),
+    }
+    match (fixtures.own_dns, fixtures.has_dns_address) {
+        (true, true) => set("DNSAvailable", true, "TenantDNS", "pods use the tenant's kube-system/kube-dns Service"),
+        (true, false) => {
+            set("DNSAvailable", false, "ServiceMissing", "pods wait for the tenant's kube-system/kube-dns Service")
+        }
+        (false, _) => set(
+            "DNSAvailable",
+            false,
+            "NoServer",
+            "DNS and logs are unavailable: nothing answers at dnsIP; for DNS, set spec.dns.mode to Tenant",
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use common::Status;
+
+    use super::*;
+
+    #[test]
+    fn a_tenants_own_words_never_reach_its_status() {
+        for (code, reason) in [(401, "Unauthorized"), (403, "Unauthorized"), (500, "Unreachable"), (404, "Unreachable")]
+        {
+            let problem =
+                Problem::of_watch("pods", &Status { code, message: "planted".into(), ..Status::default() }.into());
+            assert_eq!(problem.reason, reason);
+            assert!(!problem.message.contains("planted"));
+        }
+    }
+
+    #[test]
+    fn a_hold_is_still_shown_while_the_tenant_is_away() {
+        let mut conditions = Conditions::default();
+        let mut set = |connected, held| {
+            let standing = Standing { rejection: None, connected, duplicate: None, paused: false };
+            let findings = Findings { host_synced: true, fixtures: None, scheduler_conflict: false, held };
+            set_conditions(&mut conditions, &standing, &findings, 1, Timestamp::UNIX_EPOCH);
+            conditions.is_true("DeletionsHeld")
+        };
+        assert!(set(Ok(()), Some((7, Some("token".into())))));
+        assert!(set(Err(Problem::listing()), None));
+        assert!(!set(Ok(()), Some((0, None))));
+    }
+}

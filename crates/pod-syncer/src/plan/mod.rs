@@ -1,0 +1,23 @@
+//! Every decision, as pure functions: no client, no clock and no randomness.
+
+pub(crate) mod api_address;
+pub(crate) mod breaker;
+pub(crate) mod cidr;
+pub(crate) mod config;
+pub(crate) mod event;
+pub(crate) mod health;
+pub(crate) mod k3k;
+pub(crate) mod labels;
+pub(crate) mod marks;
+pub(crate) mod metadata;
+pub(crate) mod node;
+pub(crate) mod object;
+pub(crate) mod pod;
+pub(crate) mod refusal;
+pub(crate) mod service;
+pub(crate) mod settings;
+pub(crate) mod slice;
+pub(crate) mod spec_file;
+pub(crate) mod table;
+#[cfg(test)]
+pub(crate) mod testing;

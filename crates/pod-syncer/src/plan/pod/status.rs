@@ -1,0 +1,314 @@
+//! A pod's status: what comes up from the host, what goes down to it, and what is written when the host pod is gone.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::Source;
+use crate::plan::{
+    event::in_tenant_names,
+    metadata::fields,
+    object::{Object, cut},
+    refusal::Refusal,
+};
+
+type Fields = Map<String, Value>;
+
+pub(crate) const SYNCED: &str = "flotilla.dev/Synced";
+const RESIZE_PENDING: &str = "PodResizePending";
+
+/// Conditions of the kubelet and the scheduler. The host's word on them is final.
+const HOST_CONDITIONS: [&str; 8] = [
+    "PodScheduled",
+    "PodReadyToStartContainers",
+    "Initialized",
+    "ContainersReady",
+    "Ready",
+    RESIZE_PENDING,
+    "PodResizeInProgress",
+    "AllContainersRestarting",
+];
+/// Either side may disrupt a pod.
+const DISRUPTION: &str = "DisruptionTarget";
+
+const COPIED: [&str; 12] = [
+    "phase",
+    "reason",
+    "message",
+    "hostIP",
+    "hostIPs",
+    "podIP",
+    "podIPs",
+    "startTime",
+    "resize",
+    "resources",
+    "allocatedResources",
+    "volumeHealth",
+];
+const CONTAINER_LISTS: [&str; 3] = ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"];
+
+/// How sending the tenant's changes to the host went.
+#[derive(Default)]
+pub(crate) struct Delivery {
+    /// The host pod has all that the tenant wants, so an earlier refusal is over.
+    pub complete: bool,
+    /// Why the host will not resize the pod.
+    pub infeasible: Option<String>,
+}
+
+/// A tenant pod's status, as it is and as it should be.
+pub(crate) struct Report {
+    current: Fields,
+    wanted: Fields,
+}
+
+fn list(status: &Fields, field: &str) -> Vec<Fields> {
+    status.get(field).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_object).cloned().collect()
+}
+
+fn text<'a>(fields: &'a Fields, field: &str) -> &'a str {
+    fields.get(field).and_then(Value::as_str).unwrap_or_default()
+}
+
+fn set(fields: &mut Fields, field: &str, value: Option<Value>) {
+    match value.filter(|value| *value != json!([])) {
+        Some(value) => fields.insert(field.into(), value),
+        None => fields.remove(field),
+    };
+}
+
+fn is_final(status: &Fields) -> bool {
+    matches!(text(status, "phase"), "Succeeded" | "Failed")
+}
+
+/// Times are left out: each side stamps its own on a binding.
+fn says_the_same(a: &Fields, b: &Fields) -> bool {
+    ["status", "reason", "message"].iter().all(|field| text(a, field) == text(b, field))
+}
+
+fn whole_seconds(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+impl Report {
+    /// Starts from no change.
+    pub(crate) fn new(tenant: &Object) -> Self {
+        let current: Fields = tenant.status();
+        Self { wanted: current.clone(), current }
+    }
+
+    fn condition(&self, kind: &str) -> Option<Fields> {
+        list(&self.current, "conditions").into_iter().find(|condition| text(condition, "type") == kind)
+    }
+
+    /// Sets or removes a condition, keeping the order of the others.
+    fn put(&mut self, kind: &str, condition: Option<Fields>) {
+        let mut conditions = list(&self.wanted, "conditions");
+        match (conditions.iter().position(|present| text(present, "type") == kind), condition) {
+            (Some(index), Some(condition)) => conditions[index] = condition,
+            (Some(index), None) => drop(conditions.remove(index)),
+            (None, condition) => conditions.extend(condition),
+        }
+        set(&mut self.wanted, "conditions", Some(conditions.into()));
+    }
+
+    /// Sets a condition of our own making. Its time moves only with its status.
+    fn declare(&mut self, kind: &str, status: &str, reason: &str, message: &str, now: Timestamp) {
+        let mut condition = self.condition(kind).filter(|old| text(old, "status") == status).unwrap_or_else(|| {
+            fields(json!({"type": kind, "status": status, "lastProbeTime": null, "lastTransitionTime": whole_seconds(now)}))
+        });
+        condition.insert("reason".into(), reason.into());
+        set(&mut condition, "message", (!message.is_empty()).then(|| cut(message, 4096).into()));
+        self.put(kind, Some(condition));
+    }
+
+    pub(crate) fn refuse(&mut self, refusal: &Refusal, now: Timestamp) {
+        self.declare(SYNCED, "False", refusal.reason.as_str(), &refusal.message, now);
+    }
+
+    /// Takes over what the host says about the pod.
+    pub(crate) fn follow(&mut self, source: Source<'_>, host: &Object, delivery: &Delivery, now: Timestamp) {
+        let from: Fields = host.status();
+        if delivery.complete {
+            self.put(SYNCED, None);
+        }
+        if is_final(&self.current) && text(&from, "phase") != text(&self.current, "phase") {
+            return;
+        }
+        let rename = |fields: &mut Fields| {
+            if let Some(Value::String(message)) = fields.get_mut("message") {
+                *message = in_tenant_names(&source.settings.identity, source.pod, message);
+            }
+        };
+        // The host's generations mean nothing in the tenant, but "has seen the latest" does.
+        let observed = |of_host: &Fields, of_tenant: Option<&Fields>| {
+            let seen = of_host.get("observedGeneration").and_then(Value::as_i64);
+            let latest = delivery.complete
+                && source.pod.meta.generation > 0
+                && seen.is_some_and(|seen| seen >= host.meta.generation);
+            if latest { Some(source.pod.meta.generation.into()) } else { of_tenant?.get("observedGeneration").cloned() }
+        };
+
+        let bound = source.pod.node().is_some();
+        let conditions = list(&from, "conditions");
+        for kind in HOST_CONDITIONS.into_iter().chain([DISRUPTION]) {
+            let (mut theirs, ours) =
+                (conditions.iter().find(|c| text(c, "type") == kind).cloned(), self.condition(kind));
+            // The tenant sets `PodScheduled` itself when a pod is bound or gated.
+            let left_to_tenant = match (kind, &theirs) {
+                ("PodScheduled", Some(theirs)) => !bound && text(theirs, "status") == "True",
+                ("PodScheduled" | DISRUPTION, None) => true,
+                _ => !bound,
+            };
+            if left_to_tenant {
+                continue;
+            }
+            if let Some(theirs) = &mut theirs {
+                rename(theirs);
+                let generation = observed(theirs, ours.as_ref());
+                if let Some(ours) = ours.filter(|ours| kind == "PodScheduled" && says_the_same(ours, theirs)) {
+                    *theirs = ours;
+                }
+                set(theirs, "observedGeneration", generation);
+            }
+            self.put(kind, theirs);
+        }
+        if let Some(message) = &delivery.infeasible {
+            self.declare(RESIZE_PENDING, "True", "Infeasible", message, now);
+        }
+        if !bound && !is_final(&from) {
+            return;
+        }
+
+        for field in COPIED {
+            set(&mut self.wanted, field, from.get(field).cloned());
+        }
+        rename(&mut self.wanted);
+        set(&mut self.wanted, "observedGeneration", observed(&from, Some(&self.current)));
+        let spec = source.spec;
+        let own_containers: [Vec<&str>; 3] = [
+            spec.init_containers.iter().flatten().map(|c| c.name.as_str()).collect(),
+            spec.containers.iter().map(|c| c.name.as_str()).collect(),
+            spec.ephemeral_containers.iter().flatten().map(|c| c.name.as_str()).collect(),
+        ];
+        for (field, names) in CONTAINER_LISTS.into_iter().zip(own_containers) {
+            let mut statuses = list(&from, field);
+            statuses.retain(|status| names.contains(&text(status, "name")));
+            for (_, state) in
+                statuses.iter_mut().flatten().filter(|(field, _)| ["state", "lastState"].contains(&field.as_str()))
+            {
+                state
+                    .as_object_mut()
+                    .into_iter()
+                    .flat_map(Map::values_mut)
+                    .filter_map(Value::as_object_mut)
+                    .for_each(rename);
+            }
+            set(&mut self.wanted, field, Some(statuses.into()));
+        }
+    }
+
+    /// Gives a pod whose containers are gone a terminal phase, unless it has one.
+    pub(crate) fn end(&mut self, cause: Option<(&str, &str)>, now: Timestamp) {
+        if is_final(&self.wanted) {
+            return;
+        }
+        self.wanted.insert("phase".into(), "Failed".into());
+        if let Some((reason, message)) = cause {
+            self.wanted.extend(fields(json!({"reason": reason, "message": message})));
+        }
+        for kind in ["Ready", "ContainersReady"] {
+            if list(&self.wanted, "conditions").iter().any(|condition| text(condition, "type") == kind) {
+                self.declare(kind, "False", "PodFailed", "", now);
+            }
+        }
+        for field in CONTAINER_LISTS {
+            let mut statuses = list(&self.wanted, field);
+            for status in
+                statuses.iter_mut().filter(|status| status.get("state").is_none_or(|s| s.get("terminated").is_none()))
+            {
+                // What a kubelet reports for a container whose end it did not see.
+                let terminated =
+                    json!({"exitCode": 137, "reason": "ContainerStatusUnknown", "finishedAt": whole_seconds(now)});
+                status.extend(fields(json!({"state": {"terminated": terminated}, "ready": false, "started": false})));
+            }
+            set(&mut self.wanted, field, Some(statuses.into()));
+        }
+    }
+
+    /// The merge patch, unless the only difference is in fields that the tenant is known to drop.
+    pub(crate) fn patch(&self, dropped: &BTreeSet<String>) -> Option<Value> {
+        let (current, wanted) = (Value::from(self.current.clone()), Value::from(self.wanted.clone()));
+        let mut lacking = BTreeSet::new();
+        let differs = !compare(&wanted, &current, "", &mut lacking) || !lacking.is_subset(dropped);
+        common::json::merge_diff(&current, &wanted).filter(|_| differs).map(|status| json!({"status": status}))
+    }
+
+    /// Updates `dropped` from what the tenant stored when it was sent our patch.
+    pub(crate) fn learn(&self, stored: &Object, dropped: &mut BTreeSet<String>) {
+        const MOST: usize = 64;
+        let (wanted, stored) = (Value::from(self.wanted.clone()), stored.status::<Value>());
+        let mut kept = BTreeSet::new();
+        paths(&stored, "", &mut kept);
+        let mut lacking = BTreeSet::new();
+        compare(&wanted, &stored, "", &mut lacking);
+        dropped.extend(lacking.into_iter().take(MOST.saturating_sub(dropped.len())));
+        dropped.retain(|path| !kept.contains(path));
+    }
+}
+
+/// Whether `actual` is `wanted`, but for missing fields, whose paths are added to `lacking`. Null counts as missing.
+fn compare(wanted: &Value, actual: &Value, path: &str, lacking: &mut BTreeSet<String>) -> bool {
+    match (wanted, actual) {
+        (Value::Object(wanted), Value::Object(actual)) => {
+            let mut same = actual.iter().all(|(field, value)| value.is_null() || wanted.contains_key(field));
+            for (field, value) in wanted {
+                let path = format!("{path}.{field}");
+                match actual.get(field) {
+                    Some(actual) => same &= compare(value, actual, &path, lacking),
+                    None if value.is_null() => {}
+                    None => drop(lacking.insert(path)),
+                }
+            }
+            same
+        }
+        (Value::Array(wanted), Value::Array(actual)) => {
+            let differing =
+                wanted.iter().zip(actual).filter(|(wanted, actual)| !compare(wanted, actual, path, lacking));
+            differing.count() == 0 && wanted.len() == actual.len()
+        }
+        _ => wanted == actual,
+    }
+}
+
+fn paths(value: &Value, path: &str, found: &mut BTreeSet<String>) {
+    value.as_array().into_iter().flatten().for_each(|item| paths(item, path, found));
+    for (field, value) in value.as_object().into_iter().flatten() {
+        let path = format!("{path}.{field}");
+        paths(value, &path, found);
+        found.insert(path);
+    }
+}
+
+/// A strategic merge patch that gives the host pod the tenant's readiness gate conditions.
+pub(crate) fn gates_patch(source: Source<'_>, host: &Object) -> Option<Value> {
+    let gates = source.spec.readiness_gates.as_ref()?;
+    let (ours, theirs) = (list(&source.pod.status(), "conditions"), list(&host.status(), "conditions"));
+    let declared = host.spec_or_default::<k8s_openapi::api::core::v1::PodSpec>().readiness_gates.unwrap_or_default();
+    let mut changes = Vec::new();
+    for kind in gates.iter().filter(|gate| declared.contains(gate)).map(|gate| gate.condition_type.as_str()) {
+        if HOST_CONDITIONS.contains(&kind) || kind == DISRUPTION {
+            continue;
+        }
+        match [&ours, &theirs].map(|conditions| conditions.iter().find(|condition| text(condition, "type") == kind)) {
+            [Some(ours), theirs] if theirs.is_none_or(|theirs| !says_the_same(ours, theirs)) => {
+                let copied = ["type", "status", "reason", "message", "lastTransitionTime"];
+                changes.push(copied.into_iter().map(|field| (field, ours.get(field).cloned())).collect::<Value>());
+            }
+            [None, Some(_)] => changes.push(json!({"type": kind, "$patch": "delete"})),
+            _ => {}
+        }
+    }
+    (!changes.is_empty()).then(|| json!({"status": {"conditions": changes}}))
+}

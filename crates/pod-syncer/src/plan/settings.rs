@@ -1,0 +1,161 @@
+//! A tenant's spec, checked and capped, so that no plan has to check it again.
+
+use super::{
+    cidr::Cidr,
+    marks::Identity,
+    object::{Owner, Strings},
+};
+use crate::api::{Limits, NodeSync, Operator, Scheduling, SecurityLevel, VirtualClusterSpec};
+
+/// What the process's flags allow any tenant.
+#[derive(Clone, Debug)]
+pub(crate) struct Caps {
+    pub pod_security: SecurityLevel,
+    pub limits: Limits,
+    pub hosts_image: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub identity: Identity,
+    /// With its limits capped.
+    pub spec: VirtualClusterSpec,
+    /// The `VirtualCluster`, if there is one.
+    pub owner: Option<Owner>,
+    pub external_ips: Vec<Cidr>,
+    pub endpoint_cidrs: Vec<Cidr>,
+    pub service_cidr: Option<Cidr>,
+    pub hosts_image: Option<String>,
+}
+
+/// A spec that cannot be used.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub(crate) struct Rejection {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Rejection {
+    pub(crate) fn invalid(message: String) -> Self {
+        Self { reason: "InvalidSpec", message }
+    }
+}
+
+impl Settings {
+    pub(crate) fn new(
+        identity: Identity,
+        mut spec: VirtualClusterSpec,
+        owner: Option<Owner>,
+        caps: &Caps,
+    ) -> Result<Self, Rejection> {
+        if spec.policy.pod_security > caps.pod_security {
+            let message = format!(
+                "spec.policy.podSecurity is {}, but pod-syncer runs with --max-pod-security={}; lower the first or raise the second",
+                spec.policy.pod_security, caps.pod_security
+            );
+            return Err(Rejection { reason: "PolicyNotAllowed", message });
+        }
+        for requirement in &spec.nodes.selector.match_expressions {
+            if matches!(requirement.operator, Operator::In | Operator::NotIn) == requirement.values.is_empty() {
+                return Err(Rejection::invalid(format!(
+                    "spec.nodes.selector: the requirement on {:?} needs values with In and NotIn, and none otherwise",
+                    requirement.key
+                )));
+            }
+        }
+        let selector = &mut spec.nodes.selector;
+        selector.match_labels.append(&mut selector.plain);
+        spec.limits = Limits {
+            pods: spec.limits.pods.min(caps.limits.pods),
+            objects: spec.limits.objects.min(caps.limits.objects),
+            qps: [spec.limits.qps, caps.limits.qps].into_iter().flatten().filter(|qps| *qps > 0).min(),
+            workers: spec.limits.workers.min(caps.limits.workers).max(1),
+        };
+        Ok(Self {
+            external_ips: ranges("spec.policy.externalIPs", &spec.policy.external_ips)?,
+            endpoint_cidrs: ranges("spec.policy.endpointCIDRs", &spec.policy.endpoint_cidrs)?,
+            service_cidr: ranges("spec.network.serviceCIDR", spec.network.service_cidr.as_slice())?.pop(),
+            hosts_image: caps.hosts_image.clone(),
+            identity,
+            spec,
+            owner,
+        })
+    }
+
+    /// Whether the tenant may use a host node with these labels.
+    pub(crate) fn allows_node(&self, labels: &Strings) -> bool {
+        let selector = &self.spec.nodes.selector;
+        selector.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && selector.match_expressions.iter().all(|requirement| {
+                let value = labels.get(&requirement.key);
+                let listed = value.is_some_and(|value| requirement.values.contains(value));
+                match requirement.operator {
+                    Operator::In => listed,
+                    Operator::NotIn => !listed,
+                    Operator::Exists => value.is_some(),
+                    Operator::DoesNotExist => value.is_none(),
+                }
+            })
+    }
+
+    pub(crate) fn tenant_schedules(&self) -> bool {
+        self.spec.scheduling == Scheduling::Tenant
+    }
+
+    pub(crate) fn shows_all_nodes(&self) -> bool {
+        self.spec.nodes.sync == NodeSync::All || self.tenant_schedules()
+    }
+}
+
+fn ranges(field: &str, texts: &[String]) -> Result<Vec<Cidr>, Rejection> {
+    let invalid =
+        |text| Rejection::invalid(format!("{field}: {text:?} is no address or range; write one like 10.0.0.0/24"));
+    texts.iter().map(|text| text.parse().map_err(|()| invalid(text))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::plan::{
+        marks::strings,
+        testing::{identity, parse, settings},
+    };
+
+    fn check(mut spec: Value) -> Result<Settings, Rejection> {
+        spec["kubeconfigSecretRef"] = json!({"name": "k"});
+        let limits = Limits { pods: 5, objects: 50, qps: Some(20), workers: 2 };
+        let caps = Caps { pod_security: SecurityLevel::Baseline, limits, hosts_image: None };
+        Settings::new(identity(), parse(spec), None, &caps)
+    }
+
+    #[test]
+    fn flags_cap_the_spec() {
+        let limits = check(json!({"limits": {"pods": 3, "qps": 0}})).unwrap().spec.limits;
+        assert_eq!(limits, Limits { pods: 3, objects: 50, qps: Some(20), workers: 2 });
+        assert_eq!(check(json!({"policy": {"podSecurity": "privileged"}})).unwrap_err().reason, "PolicyNotAllowed");
+        assert!(check(json!({"policy": {"podSecurity": "restricted"}})).is_ok());
+    }
+
+    #[test]
+    fn a_bad_range_names_its_field() {
+        let rejection = check(json!({"policy": {"endpointCIDRs": ["10.0.0.0/40"]}})).unwrap_err();
+        assert!(rejection.message.starts_with("spec.policy.endpointCIDRs: \"10.0.0.0/40\""), "{rejection}");
+    }
+
+    #[test]
+    fn a_node_selector_may_be_a_label_selector_or_a_map() {
+        for selector in [
+            json!({"pool": "a"}),
+            json!({"matchLabels": {"pool": "a"}}),
+            json!({"matchExpressions": [{"key": "pool", "operator": "In", "values": ["a"]}]}),
+        ] {
+            let settings = settings(json!({"nodes": {"selector": selector}}));
+            assert!(settings.allows_node(&strings([("pool", "a")])));
+            assert!(!settings.allows_node(&strings([("pool", "b")])));
+            assert!(!settings.allows_node(&Strings::new()));
+        }
+    }
+}

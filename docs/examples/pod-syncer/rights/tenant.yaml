@@ -1,0 +1,36 @@
+# What the kubeconfig in a tenant's Secret needs in that tenant.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: pod-syncer
+rules:
+  - apiGroups: [""]
+    resources: [namespaces, configmaps, secrets]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/status, services/status, nodes/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/binding, serviceaccounts/token]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, patch, delete]
