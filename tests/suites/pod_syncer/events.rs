@@ -64,7 +64,7 @@ fn a_pod_over_the_hosts_quota_says_so_in_kubectl_describe() -> Result<()> {
     assert_eq!(refusal["reason"], "QuotaExceeded");
     assert!(text(&refusal["message"]).starts_with("pods \"web\" is forbidden: exceeded quota: small"), "{refusal}");
 
-    let mut kubectl = std::process::Command::new(tests::programs::path("kubectl")?);
+    let mut kubectl = std::process::Command::new(tests::programs::KUBERNETES.path("kubectl")?);
     kubectl.arg("--kubeconfig").arg(world.cluster.kubeconfig_path()).args([
         "--cache-dir=",
         "-n",

@@ -28,7 +28,7 @@ fn the_documented_example_runs() -> Result<()> {
     tenant.apply_file("docs/examples/pod-syncer/2-tenant.yaml")?;
     tests::eventually_eq("the phase", json!("Running"), || tenant.field("Pod", "default", "hello", "/status/phase"))?;
 
-    let mut kubectl = std::process::Command::new(tests::programs::path("kubectl")?);
+    let mut kubectl = std::process::Command::new(tests::programs::KUBERNETES.path("kubectl")?);
     kubectl.arg("--kubeconfig").arg(host.kubeconfig_path()).args([
         "--cache-dir=",
         "-n",
