@@ -171,10 +171,7 @@ fn a_role_in_the_target_namespace_is_all_that_a_spoke_must_grant() -> Result<()>
     spoke.grant(&user, ns, &json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": verbs}]))?;
     fleet.declare_spoke("east", json!({}))?;
     fleet.set_kubeconfig("east", &user.kubeconfig(spoke.url()))?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({}))?;
     assert_eq!(fleet.wait_for(SPOKE, "east", "Connected", "")?["clusterID"], Value::Null);
     spoke.delete(MAP, ns, "a")?;
     fleet.wait_for_value(spoke, "a", "1")?;

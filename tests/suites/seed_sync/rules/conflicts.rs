@@ -72,9 +72,7 @@ fn adopt_takes_only_what_no_controller_rule_or_hub_claims() -> Result<()> {
 fn somebodys_copy_of_a_replica_is_never_pruned() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("lookalike")?, east()?);
     fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.synced(json!({}))?;
     let replica = fleet.wait_for_value(spoke, "a", "1")?;
     let marks = json!({"labels": replica["metadata"]["labels"], "annotations": replica["metadata"]["annotations"]});
     let copy = stranger(&fleet, spoke, "backup", marks)?;

@@ -69,10 +69,7 @@ fn a_kubeconfig_may_run_a_program_or_name_a_server_only_as_the_flags_allow() -> 
 fn new_credentials_are_used_at_once_and_status_does_not_flicker() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("rotation")?, east()?);
     let old = fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let controller = fleet.synced(json!({}))?;
     let (on_hub, by_old) = (fleet.hub.wait_until_quiet(&controller.user)?, spoke.writes(&old)?);
 
     let new = User::new_admin()?;
@@ -134,10 +131,7 @@ fn copying_resumes_after_either_api_server_restarts() -> Result<()> {
     let fleet = Fleet::on(Cluster::shared("restarted", |cluster| cluster.install_own_crds("seed-sync"))?, "restart")?;
     let (cluster, target) = (fleet.hub, "replicas");
     fleet.add_spoke("itself", cluster)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({"target": {"namespaces": [target]}}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({"target": {"namespaces": [target]}}))?;
     let uid = cluster.field(MAP, target, "a", "/metadata/uid")?;
 
     cluster.stop_apiserver();
@@ -153,10 +147,7 @@ fn copying_resumes_after_either_api_server_restarts() -> Result<()> {
 fn a_watch_that_goes_silent_is_given_up() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("silent")?, east()?);
     let proxy = fleet.add_proxied_spoke("east", spoke, json!({}))?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({}))?;
     proxy.stall_watches("");
     spoke.delete(MAP, &fleet.ns, "a")?;
     tests::eventually_within(std::time::Duration::from_secs(100), "the repair", || spoke.get(MAP, &fleet.ns, "a"))
@@ -167,10 +158,7 @@ fn a_watch_that_goes_silent_is_given_up() -> Result<()> {
 fn another_cluster_at_the_same_address_is_announced_and_filled() -> Result<()> {
     let (fleet, first, second) = (Fleet::new("replaced")?, east()?, west()?);
     let proxy = fleet.add_proxied_spoke("edge", first, json!({}))?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({}))?;
     fleet.wait_for(SPOKE, "edge", "Connected", "")?;
 
     proxy.retarget(second);
@@ -223,10 +211,7 @@ fn a_replica_that_neither_an_answer_nor_the_watch_has_shown_is_still_cleaned_up(
 fn a_suspended_spoke_gets_no_requests() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("suspend")?, east()?);
     let proxy = fleet.add_proxied_spoke("east", spoke, json!({}))?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({}))?;
     fleet.declare_spoke("east", json!({"suspend": true}))?;
     fleet.wait_for(SPOKE, "east", "Suspended", "")?;
     fleet.wait_for(RULE, "rule", "SpokeUnavailable", "Suspended")?;

@@ -252,10 +252,7 @@ fn a_namespace_selector_follows_the_labels_on_the_spoke() -> Result<()> {
     let (first, second) = (spoke.new_namespace("selected")?, spoke.new_namespace("selected")?);
     label(&first, json!(fleet.ns))?;
     fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({"target": {"namespaceSelector": {"matchLabels": {"wants": fleet.ns}}}}))?;
-    let _controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let _controller = fleet.synced(json!({"target": {"namespaceSelector": {"matchLabels": {"wants": fleet.ns}}}}))?;
     spoke.get(MAP, &first, "a")?;
     assert_eq!(spoke.find(MAP, &second, "a")?, None);
 

@@ -6,15 +6,6 @@ use serde_json::json;
 use super::*;
 use crate::clusters::{east, event, set_finalizers, stays, west};
 
-/// A running controller, with the ConfigMap `a` on every spoke that has been added.
-fn synced(fleet: &Fleet, spec: Value) -> Result<Binary> {
-    fleet.share("a", "1")?;
-    fleet.set_rule(spec)?;
-    let controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
-    Ok(controller)
-}
-
 fn delete_and_wait(fleet: &Fleet, kind: &str, name: &str) -> Result<()> {
     fleet.hub.delete(kind, &fleet.ns, name)?;
     fleet.hub.wait_until_gone(kind, &fleet.ns, name)
@@ -25,7 +16,7 @@ fn a_deleted_rule_waits_for_a_held_replica_and_names_the_finalizer() -> Result<(
     let (fleet, spoke, other) = (Fleet::new("held")?, east()?, west()?);
     fleet.add_spoke_with("east", spoke.url(), json!({"abandonAfter": "0s"}))?;
     fleet.add_spoke("west", other)?;
-    let _controller = synced(&fleet, json!({}))?;
+    let _controller = fleet.synced(json!({}))?;
     assert_eq!(fleet.hub.field(RULE, &fleet.ns, "rule", "/metadata/finalizers")?, json!(["flotilla.dev/cleanup"]));
 
     set_finalizers(spoke, MAP, &fleet.ns, "a", &["example.com/hold"])?;
@@ -43,7 +34,7 @@ fn a_deleted_rule_waits_for_a_held_replica_and_names_the_finalizer() -> Result<(
 fn orphaning_needs_no_contact_and_a_new_rule_of_that_name_takes_the_replicas_up() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("orphan")?, east()?);
     let proxy = fleet.add_proxied_spoke("east", spoke, json!({"abandonAfter": "Never"}))?;
-    let _controller = synced(&fleet, json!({"deletionPolicy": "Orphan"}))?;
+    let _controller = fleet.synced(json!({"deletionPolicy": "Orphan"}))?;
     let replica = spoke.get(MAP, &fleet.ns, "a")?;
     proxy.go_down();
     delete_and_wait(&fleet, RULE, "rule")?;
@@ -65,7 +56,7 @@ fn a_dead_spoke_is_abandoned_after_its_time_and_cleaned_when_it_returns() -> Res
     fleet.apply("v1", MAP, "b", json!({"data": {"key": "1"}}))?;
     let reborn = json!({"sources": [named("v1", MAP, &["b"])]});
     fleet.set_named_rule("reborn", reborn.clone())?;
-    let controller = synced(&fleet, json!({}))?;
+    let controller = fleet.synced(json!({}))?;
     let wanted_again = fleet.wait_for_value(spoke, "b", "1")?;
 
     proxy.go_down();
@@ -98,7 +89,7 @@ fn a_dead_spoke_is_abandoned_after_its_time_and_cleaned_when_it_returns() -> Res
 fn a_spoke_that_answers_but_refuses_the_cleanup_is_abandoned_too() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("refusing")?, east()?);
     let proxy = fleet.add_proxied_spoke("east", spoke, json!({"abandonAfter": "1s"}))?;
-    let _controller = synced(&fleet, json!({}))?;
+    let _controller = fleet.synced(json!({}))?;
     proxy.set_rule(|request| {
         if request.method == "DELETE" { tests::Fault::status(403, "Forbidden") } else { tests::Fault::None }
     });
@@ -115,7 +106,7 @@ fn a_deleted_spoke_keeps_or_loses_its_replicas_by_its_own_policy() -> Result<()>
     fleet.add_spoke_with("west", emptied.url(), json!({"deletionPolicy": "Delete"}))?;
     let proxy =
         fleet.add_proxied_spoke("dead", fleet.hub, json!({"deletionPolicy": "Delete", "abandonAfter": "1s"}))?;
-    let controller = synced(&fleet, json!({"spokes": {"names": ["east", "west", "dead"]}}))?;
+    let controller = fleet.synced(json!({"spokes": {"names": ["east", "west", "dead"]}}))?;
     let replica = kept.get(MAP, &fleet.ns, "a")?;
 
     proxy.go_down();
@@ -130,7 +121,7 @@ fn a_deleted_spoke_keeps_or_loses_its_replicas_by_its_own_policy() -> Result<()>
 fn renaming_a_spoke_does_not_delete_what_the_rule_still_wants_there() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("rename")?, east()?);
     fleet.add_spoke("old", spoke)?;
-    let _controller = synced(&fleet, json!({"spokes": {"names": ["old"]}}))?;
+    let _controller = fleet.synced(json!({"spokes": {"names": ["old"]}}))?;
     let replica = spoke.get(MAP, &fleet.ns, "a")?;
     fleet.add_spoke("new", spoke)?;
     fleet.wait_for(SPOKE, "new", "Connected", "")?;

@@ -11,10 +11,7 @@ fn edits_deletions_extra_keys_and_a_removed_label_are_undone() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("drift")?, east()?);
     let ns = &fleet.ns;
     fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let controller = fleet.synced(json!({}))?;
     let labels = spoke.field(MAP, ns, "a", "/metadata/labels")?;
 
     spoke.delete(MAP, ns, "a")?;
@@ -36,10 +33,7 @@ fn edits_deletions_extra_keys_and_a_removed_label_are_undone() -> Result<()> {
 fn a_fight_over_a_replica_pauses_repairs_and_names_the_rival() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("fight")?, east()?);
     fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({}))?;
-    let controller = fleet.start()?;
-    fleet.wait_for_reason("Synced")?;
+    let controller = fleet.synced(json!({}))?;
 
     let path = format!("{}?fieldManager=other-operator", spoke.path(MAP, &fleet.ns, "a")?);
     let edit =

@@ -2,11 +2,13 @@
 
 mod access;
 mod capi;
+mod churn;
 mod conflicts;
 mod connections;
 mod copying;
 mod deletion;
 mod drift;
+mod kinds;
 mod pruning;
 
 use anyhow::{Result, ensure};
@@ -74,6 +76,15 @@ impl Fleet {
             Binary::spawn("seed-sync", url, &user, &[&["--mode=rules", "--namespaces", &self.ns], args].concat())?;
         binary.wait_until_ready()?;
         Ok(binary)
+    }
+
+    /// Starts the controller, and waits until a rule with `spec` has put the ConfigMap `a` on every spoke.
+    fn synced(&self, spec: Value) -> Result<Binary> {
+        self.share("a", "1")?;
+        self.set_rule(spec)?;
+        let controller = self.start()?;
+        self.wait_for_reason("Synced")?;
+        Ok(controller)
     }
 
     fn start_as_admin(&self) -> Result<Binary> {

@@ -52,9 +52,7 @@ fn whatever_a_rule_no_longer_wants_is_pruned_also_after_a_restart() -> Result<()
 fn without_prune_replicas_stay_until_the_rule_goes() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("noprune")?, east()?);
     fleet.add_spoke("east", spoke)?;
-    fleet.share("a", "1")?;
-    fleet.set_rule(json!({"prune": false}))?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.synced(json!({"prune": false}))?;
     let replica = fleet.wait_for_value(spoke, "a", "1")?;
     fleet.set_rule(json!({"prune": false, "target": {"namespaces": [format!("{}-new", fleet.ns)]}}))?;
     fleet.wait_for_reason("Synced")?;
