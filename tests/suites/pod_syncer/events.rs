@@ -114,6 +114,13 @@ fn host_admission_is_explained_and_a_refused_pod_leaves_nothing_behind() -> Resu
         1.0
     );
     assert_eq!(world.on_host("Secret")?.len(), 1);
+
+    // Its token and its ConfigMap take up the tenant's room, so refused pods cannot fill the host with Secrets.
+    world.configure(json!({"limits": {"objects": 2}}))?;
+    world.pod("more")?;
+    world.event("more", "QuotaExceeded")?;
+    assert_eq!(world.on_host("Secret")?.len(), 1);
+    world.delete("Pod", "more")?;
     world.delete("Pod", "web")?;
     eventually_eq("token Secrets", 0, || Ok(world.on_host("Secret")?.len()))
 }
@@ -136,4 +143,17 @@ fn a_failing_host_is_reported_only_after_a_while() -> Result<()> {
     proxy.heal();
     world.patch("Pod", "web", json!({"metadata": {"labels": {"try": "now"}}}))?;
     world.pod_condition("web", SYNCED, Value::Null).map(drop)
+}
+
+#[test]
+fn a_pod_whose_token_the_tenant_denies_waits_and_says_why() -> Result<()> {
+    let world = World::new("")?;
+    world
+        .proxy
+        .set_rule(|seen| if seen.path.contains("/token") { Fault::status(403, "Forbidden") } else { Fault::None });
+    world.pod("web")?;
+    world.event("web", "TokenRequestFailed")?;
+    assert_eq!(world.find_copy("Pod", "web")?, None);
+    world.proxy.heal();
+    world.copy("Pod", "web").map(drop)
 }

@@ -1,7 +1,12 @@
-//! Tests of pod-syncer on real API servers.
+//! Tests of pod-syncer on real API servers. A comment above a test names the public report that it guards against.
 
+mod changes;
 mod events;
 mod guards;
 mod isolation;
 mod lifecycle;
+mod nodes;
+mod other_kinds;
+mod tenants;
+mod translation;
 mod world;

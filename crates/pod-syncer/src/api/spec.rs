@@ -265,7 +265,7 @@ pub(crate) struct PassedMetadata {
 pub(crate) struct Policy {
     /// The Pod Security level that every pod must meet. The flag --max-pod-security caps it.
     pub pod_security: SecurityLevel,
-    /// The Service types that are copied. ClusterIP covers headless Services.
+    /// The Service types that are copied. ClusterIP, which covers headless Services, always is.
     pub service_types: Vec<ServiceType>,
     /// Addresses or CIDRs that Services may use as externalIPs and loadBalancerIP.
     #[serde(rename = "externalIPs")]

@@ -61,6 +61,12 @@ impl<'a> Access<'a> {
         self.store.cache.is_synced()
     }
 
+    /// Whether the first list is still on its way.
+    pub(crate) fn is_starting(&self) -> bool {
+        let state = self.store.cache.state();
+        !state.listed && state.error.is_none()
+    }
+
     fn scope(&self) -> &'a str {
         if self.side == Side::Host && self.resource.is_marked() { &self.session.tenant.scope } else { "" }
     }

@@ -80,12 +80,19 @@ impl<'a> Context<'a> {
         Metadata::marked(&self.settings, &self.cluster_uid, origin)
     }
 
-    /// Refuses one more copy if the tenant is at its limits.
-    pub(crate) fn check_limits(&self, resource: Resource) -> Result<(), Refusal> {
-        self.check_limits_with(resource, (0, 0))
+    /// Refuses a pod before anything is made for it, if the tenant is at its limits.
+    ///
+    /// What was made for pods that the host then refused counts too, or those could fill the host with Secrets.
+    pub(crate) fn check_room_for_pod(&self) -> Result<(), Refusal> {
+        let without_pod = |resource| {
+            let (made, own) = (self.host(resource), Link::Pod(self.key.name.clone()));
+            made.count("", &Link::Attachment)
+                .saturating_sub(made.count(&self.key.namespace, &own) + self.copies(Resource::Pod))
+        };
+        self.check_limits(Resource::Pod, (0, without_pod(Resource::Secret).max(without_pod(Resource::ConfigMap))))
     }
 
-    fn check_limits_with(&self, resource: Resource, (pods, objects): (usize, usize)) -> Result<(), Refusal> {
+    fn check_limits(&self, resource: Resource, (pods, objects): (usize, usize)) -> Result<(), Refusal> {
         let limits = self.settings.spec.limits;
         let full = |what, limit, field| {
             Refusal::new(
@@ -108,7 +115,7 @@ impl<'a> Context<'a> {
     pub(crate) async fn create_copy(&self, resource: Resource, body: &Value) -> Result<Arc<Object>, Error> {
         let _reservation = {
             let (mut creating, pods) = (self.session.creating.lock(), usize::from(resource == Resource::Pod));
-            self.check_limits_with(resource, *creating)?;
+            self.check_limits(resource, *creating)?;
             *creating = (creating.0 + pods, creating.1 + 1);
             Reservation(self.session, pods)
         };

@@ -96,14 +96,14 @@ fn index_values(resource: Resource, side: Side, object: &Object) -> Vec<String> 
     let (Some(tenant), Some(origin)) = (object.label(marks::TENANT), Origin::claimed_by(object)) else {
         return Vec::new();
     };
-    let role = match origin.purpose {
-        "" => Link::Copy,
-        purpose if tokens::attached_to(purpose).is_some() => Link::Pod(origin.name.into()),
-        _ => Link::Fixture,
+    let roles = match origin.purpose {
+        "" => vec![Link::Copy],
+        purpose if tokens::attached_to(purpose).is_some() => vec![Link::Attachment, Link::Pod(origin.name.into())],
+        _ => vec![Link::Fixture],
     };
     // A pod's references already have their host names, which are unique in the tenant.
     let tenant = format!("{}/{tenant}", object.meta.namespace);
-    object.links.iter().chain([&role]).map(|link| index_value(&tenant, origin.namespace, link)).collect()
+    object.links.iter().chain(&roles).map(|link| index_value(&tenant, origin.namespace, link)).collect()
 }
 
 #[derive(Clone)]

@@ -165,11 +165,11 @@ impl Tenant {
 
     /// The tenant that has a better right to this one's cluster.
     pub(crate) fn duplicate_of(&self) -> Option<String> {
-        let (pinned, own) = (self.cluster().pinned?, *self.seniority.lock());
-        let mut others = self.host.all_tenants().into_iter().filter(|other| other.identity.id != self.identity.id);
-        let senior =
-            others.find(|other| other.cluster().pinned.as_ref() == Some(&pinned) && *other.seniority.lock() < own);
-        senior.map(|other| other.label.clone())
+        let pinned = self.cluster().pinned?;
+        let claimants =
+            self.host.all_tenants().into_iter().filter(|any| any.cluster.lock().pinned.as_ref() == Some(&pinned));
+        let senior = claimants.min_by_key(|claimant| *claimant.seniority.lock())?;
+        (senior.identity.id != self.identity.id).then(|| senior.label.clone())
     }
 
     /// Waits for this tenant's turn to call the host.

@@ -35,13 +35,16 @@ fn is_wanted(cx: &Context<'_>, host: &Object) -> bool {
             && (cx.settings.shows_all_nodes() || cx.tenant(Pod).count("", &on_it) > 0))
 }
 
-fn shown(cx: &Context<'_>, host: &Object) -> Shown {
+fn shown(cx: &Context<'_>, host: &Object) -> Result<Shown, Error> {
     let mut taken = Amounts::new();
     if cx.settings.tenant_schedules() {
+        if cx.host(PodRequests).is_starting() {
+            return Err(Error::Stale);
+        }
         let pods = cx.host(PodRequests).find("", &Link::Node(cx.key.name.clone()));
         taken = requests::taken_by_others(&cx.settings.identity.id, pods.iter().map(Arc::as_ref));
     }
-    Shown::new(&cx.settings, host, &taken)
+    Ok(Shown::new(&cx.settings, host, &taken))
 }
 
 impl Nodes {
@@ -124,7 +127,7 @@ impl Syncer for Nodes {
                 None => return self.remove(cx, tenant).await,
             }
         }
-        let shown = shown(cx, host);
+        let shown = shown(cx, host)?;
         if let Some(patch) = shown.patch(tenant) {
             cx.tenant(Node).patch(tenant, How::MERGE.if_unchanged(), patch).await?;
         }
@@ -139,7 +142,7 @@ impl Syncer for Nodes {
         if is_wanted(cx, host) {
             // Nothing ties a create to the cluster that it is meant for.
             cx.tenant.verify(&cx.client).await.map_err(Error::Tenant)?;
-            cx.tenant(Node).create(&shown(cx, host).for_create()).await?;
+            cx.tenant(Node).create(&shown(cx, host)?.for_create()).await?;
         }
         Ok(Action::Done)
     }

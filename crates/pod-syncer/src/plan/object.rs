@@ -75,6 +75,8 @@ pub(crate) enum Link {
     Copy,
     /// Marks a host object that comes with a tenant.
     Fixture,
+    /// Marks a host object that was made for one pod.
+    Attachment,
     /// The tenant pod that a host object was made for.
     Pod(String),
 }

@@ -115,4 +115,16 @@ mod tests {
             assert_eq!(reason(code, "exceeded quota"), None);
         }
     }
+
+    #[test]
+    fn a_quota_has_more_room_when_it_changes_goes_or_is_used_less() {
+        let quota = |hard, used| {
+            crate::plan::testing::object(serde_json::json!({"status": {"hard": {"cpu": hard}, "used": {"cpu": used}}}))
+        };
+        let full = quota("2", "1500m");
+        assert!(!quota_has_more_room(&full, Some(&quota("2", "2"))));
+        assert!(quota_has_more_room(&full, Some(&quota("2", "1"))));
+        assert!(quota_has_more_room(&full, Some(&quota("4", "2"))));
+        assert!(quota_has_more_room(&full, None));
+    }
 }

@@ -71,7 +71,8 @@ pub(crate) fn translate(settings: &Settings, namespace: &str, spec: &ServiceSpec
     } = spec;
 
     let type_ = type_.as_deref().unwrap_or("ClusterIP");
-    let allowed = |kind: ServiceType| settings.spec.policy.service_types.contains(&kind);
+    let allowed =
+        |kind: ServiceType| kind == ServiceType::ClusterIP || settings.spec.policy.service_types.contains(&kind);
     if !serde_json::from_value(type_.into()).is_ok_and(allowed) {
         let message = format!("spec.type: {type_} is not in the tenant's policy.serviceTypes; use a listed type");
         return Err(Refusal::denied(message));
@@ -232,7 +233,7 @@ mod tests {
 
     fn open() -> Settings {
         settings(json!({
-            "policy": {"serviceTypes": ["ClusterIP", "NodePort"], "externalIPs": ["192.0.2.0/28"]},
+            "policy": {"serviceTypes": ["NodePort"], "externalIPs": ["192.0.2.0/28"]},
             "network": {"serviceCIDR": "10.96.8.0/24"},
         }))
     }

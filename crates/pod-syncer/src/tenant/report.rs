@@ -30,12 +30,21 @@ pub(super) struct Reporter {
     caught_up: bool,
     token_age_taken: Option<Instant>,
     logged_reason: &'static str,
+    was_leading: bool,
 }
 
 impl Reporter {
     pub(super) fn new(tenant: &Arc<Tenant>) -> Self {
         let (tenant, quiet_since) = (tenant.clone(), Instant::now());
-        Self { tenant, unsettled_since: None, quiet_since, caught_up: false, token_age_taken: None, logged_reason: "" }
+        Self {
+            tenant,
+            unsettled_since: None,
+            quiet_since,
+            caught_up: false,
+            token_age_taken: None,
+            logged_reason: "",
+            was_leading: false,
+        }
     }
 
     /// The status to write, if any.
@@ -67,7 +76,10 @@ impl Reporter {
         let problem = health::problem(&standing, &findings);
         METRICS.ready.with_label_values(&[&tenant.label]).set(problem.is_none().into());
         let passing = problem.as_ref().is_some_and(health::Problem::is_passing);
-        self.unsettled_since = passing.then(|| self.unsettled_since.unwrap_or_else(Instant::now));
+        // A standby is never ready, and gets the same time to settle when it takes over.
+        let waiting_since = self.unsettled_since.filter(|_| self.was_leading);
+        self.unsettled_since = passing.then(|| waiting_since.unwrap_or_else(Instant::now));
+        self.was_leading = tenant.host.runtime.is_leading();
         if active.is_none() || passing {
             (self.quiet_since, self.caught_up) = (Instant::now(), false);
         }
@@ -79,7 +91,7 @@ impl Reporter {
             return None;
         }
         let (reason, message) = problem.as_ref().map_or(("Synced", ""), |problem| (problem.reason, &problem.message));
-        if std::mem::replace(&mut self.logged_reason, reason) != reason && tenant.host.runtime.is_leading() {
+        if std::mem::replace(&mut self.logged_reason, reason) != reason && self.was_leading {
             tracing::info!(tenant = tenant.label, reason, detail = message, "the tenant's state changed");
         }
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use common::{Action, DeleteOptions, Failure, Key};
+use common::{Action, ApiError, DeleteOptions, Failure, Key};
 use futures::FutureExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PodSpec, ServiceAccount};
@@ -29,6 +29,8 @@ use crate::{
         },
     },
 };
+
+const MAX_TOKEN_BYTES: usize = 32 << 10;
 
 pub(super) const KINDS: [Resource; 2] = [Secret, ConfigMap];
 
@@ -145,6 +147,9 @@ async fn request(cx: &Context<'_>, source: Source<'_>, token: &Wanted) -> Result
         cx.warn(Pod, source.pod, "TokenRequestFailed", &format!("cannot get a service account token: {error}")).await;
     }
     let Answer { spec, status } = answer.and_then(|reply| reply.decode()).map_err(Error::Tenant)?;
+    if status.token.len() > MAX_TOKEN_BYTES {
+        return Err(Error::Tenant(ApiError::TooLarge(format!("{MAX_TOKEN_BYTES} bytes in a token"))));
+    }
     // The server may grant less than was asked for.
     let lifetime = spec.expiration_seconds.unwrap_or(token.lifetime).min(token.lifetime);
     Ok((data_encoding::BASE64.encode(status.token.as_bytes()), lifetime))

@@ -61,7 +61,7 @@ pub(super) async fn create(cx: &Context<'_>, tenant: &Object) -> Outcome {
     let metadata =
         pod::metadata(source, &cx.cluster_uid, labels::translate(&namespace.meta.labels, labels::namespace_key));
     let host_pod = pod::translate(source, &around, &metadata)?;
-    cx.check_limits(Pod)?;
+    cx.check_room_for_pod()?;
     require_ephemeral_claims(cx, source).await?;
     attachments::ensure_tokens(cx, source).await?;
     if host_pod.needs_env_map {
