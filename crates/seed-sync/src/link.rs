@@ -23,7 +23,8 @@ pub(crate) const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration:
 const PROBE_INTERVAL: Duration = Duration::from_secs(30);
 /// A flood of failed requests causes one probe in this time.
 const MIN_PROBE_INTERVAL: Duration = Duration::from_millis(500);
-const WATCH_RENEWAL: Duration = Duration::from_secs(60);
+/// Bounds how long a watch can be silently dead.
+pub(crate) const WATCH_RENEWAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) enum Contact<T = Arc<Connection>> {

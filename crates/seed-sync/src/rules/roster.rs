@@ -141,7 +141,7 @@ impl Roster<'_> {
         let progress = progress_of(self.stored, &cached.key);
         let is_recorded = progress.is_some() && self.current.is_subset(&from_inventory(&self.stored.inventory));
         roll.awaits_record |= !is_recorded;
-        self.with_session(roll, cached, |session| {
+        let mut report = self.with_session(roll, cached, |session| {
             if !is_recorded {
                 session.pause(&self.cached.key);
                 return Report::pending();
@@ -149,7 +149,12 @@ impl Roster<'_> {
             let assignment = self.assignment(cached, spoke, Role::Serve, footprint);
             let (current, retired) = (self.current.clone(), self.recorded - self.current);
             session.assign(Assignment { supply: Some(supply.clone()), current, retired, ..assignment })
-        })
+        });
+        if !roll.busy.contains(&cached.key) {
+            let expected = supply.count_places(self.hub, &spoke.spec.allow.clone().unwrap_or_default());
+            report.desired = expected.unwrap_or_else(|| held(progress).desired);
+        }
+        report
     }
 
     /// Gives nothing once the spoke is empty.
@@ -198,12 +203,7 @@ impl Roster<'_> {
     ) -> Report {
         match self.hub.contact(spoke) {
             Contact::Connecting => Report::pending(),
-            Contact::Down(Outage { reason, message }) => {
-                let mut report = unavailable(&spoke.key, format!("{reason}: {message}"));
-                report.desired =
-                    progress_of(self.stored, &spoke.key).map_or(0, |stored| Report::stored(stored).desired);
-                report
-            }
+            Contact::Down(Outage { reason, message }) => unavailable(&spoke.key, format!("{reason}: {message}")),
             Contact::Up(session) => {
                 roll.busy.insert(spoke.key.clone());
                 work(&session)

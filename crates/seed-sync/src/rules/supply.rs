@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::access::{Access, Permit, Read};
 use super::hub::Hub;
 use super::pool::Watched;
-use crate::api::ReplicationRule;
-use crate::plan::blueprint::{Blueprint, Entry, Pick};
+use crate::api::{Allow, ReplicationRule};
+use crate::link::WATCH_RENEWAL;
+use crate::plan::blueprint::{Blueprint, Entry, Pick, Placement};
 use crate::plan::guard::{self, Clearance};
 use crate::plan::marks::Owner;
 use crate::plan::object::Source;
@@ -159,6 +160,21 @@ impl Supply {
         self.chosen(hub).map(|(entry, name)| (&entry.from, name)).collect::<BTreeSet<_>>().len()
     }
 
+    /// How many replicas a spoke should hold, if that can be told without asking it.
+    pub(super) fn count_places(&self, hub: &Hub, allow: &Allow) -> Option<usize> {
+        if matches!(self.blueprint.placement, Placement::Matching(_)) {
+            return None;
+        }
+        let mut places = BTreeSet::new();
+        for (entry, name) in self.chosen(hub) {
+            let kind = &entry.from.kind;
+            let namespaces = self.blueprint.namespaces_of(entry, &[]).into_iter();
+            let allowed = namespaces.filter(|namespace| guard::check_write(allow, kind, namespace).is_ok());
+            places.extend(allowed.map(|namespace| (kind, namespace, name.clone())));
+        }
+        Some(places.len())
+    }
+
     /// Named sources that do not exist or may not be copied.
     pub(super) fn absentees(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
@@ -209,6 +225,7 @@ fn watch(hub: &Arc<Hub>, scope: &Scope, kind: &Kind) -> Arc<Watched<Seen>> {
         Watch::new(client, kind, project)
             .namespaces(scope.single_namespace())
             .page_size(PAGE_SIZE)
+            .renew_after(WATCH_RENEWAL)
             .on_change(move |change| route(&on_change.0, &on_change.1, change))
             .on_state(move |_| resurvey(&on_state.0, &on_state.1))
             .start()

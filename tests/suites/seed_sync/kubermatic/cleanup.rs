@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use tests::{Proxy, eventually_eq};
+use tests::{Fault, Proxy, eventually_eq};
 
 use super::*;
 use crate::clusters::{east, set_finalizers, stays, stays_absent, west};
@@ -92,14 +92,25 @@ fn a_dead_seed_is_waited_for_until_a_person_abandons_it() -> Result<()> {
     let (master, ns) = (kkp.master, &kkp.ns);
     let proxy = Proxy::start(seed)?;
     kkp.add_seed_via("a", seed, proxy.url())?;
-    let _controller = kkp.start()?;
+    let to_master = Proxy::start(master)?;
+    let _controller = kkp.start_via(to_master.url())?;
     kkp.wait_until_synced(seed)?;
 
     proxy.go_down();
     master.delete(SEED, ns, "a")?;
     kkp.failure("a", "flotilla.dev/abandon")?;
     stays(master, SEED, &master.get(SEED, ns, "a")?)?;
+    // The master's webhook may refuse the finalizer's removal while the seed is away.
+    to_master.set_rule(|request| {
+        if request.method == "PATCH" && request.path.contains("/seeds/") {
+            Fault::status(400, "BadRequest")
+        } else {
+            Fault::None
+        }
+    });
     master.patch(SEED, ns, "a", &json!({"metadata": {"annotations": {"flotilla.dev/abandon": "true"}}}))?;
+    kkp.failure("a", "cannot change the finalizer kubermatic.k8c.io/cleanup-seed-sync: injected")?;
+    to_master.heal();
     master.wait_until_gone(SEED, ns, "a")?;
     seed.get(SEED, ns, "a").map(drop)
 }

@@ -100,7 +100,8 @@ fn a_hanging_spoke_delays_no_other_gets_four_writes_at_most_and_catches_up() -> 
     let (fleet, slow, healthy) = (Fleet::new("hang")?, east()?, west()?);
     let proxy = fleet.add_proxied_spoke("east", slow, json!({}))?;
     fleet.add_spoke("west", healthy)?;
-    fleet.add_proxied_spoke("gone", slow, json!({})).map(drop)?;
+    let dead = fleet.add_proxied_spoke("gone", slow, json!({}))?;
+    dead.go_down();
     let names: Vec<_> = (0..8).map(|index| format!("map-{index}")).collect();
     names.iter().try_for_each(|name| fleet.share(name, "1").map(drop))?;
     fleet.set_rule(json!({}))?;
@@ -115,7 +116,8 @@ fn a_hanging_spoke_delays_no_other_gets_four_writes_at_most_and_catches_up() -> 
     let in_flight = writes() - before;
     assert!(!controller.logs().contains("did not answer"), "the healthy spoke waited for the other's deadline");
     assert!((1..=4).contains(&in_flight), "{in_flight} writes in flight");
-    fleet.wait_for(RULE, "rule", "SpokeUnavailable", "east (SpokeUnavailable)")?;
+    let gone = &fleet.wait_for(RULE, "rule", "SpokeUnavailable", "east (SpokeUnavailable)")?["spokes"][1];
+    assert_eq!((&gone["name"], &gone["synced"], &gone["desired"]), (&json!("gone"), &json!(0), &json!(8)));
     assert_eq!(controller.probe("/readyz")?.0, 200);
 
     fleet.share("map-0", "3")?;
