@@ -288,6 +288,7 @@ fn a_suspended_zservice_reports_but_writes_no_child() -> Result<()> {
     site.wait_for_lag("web", "Suspended")?;
     site.patch("Deployment", "web", "spec: {replicas: 2}")?;
     site.wait_for_field("ZService", "web", "/status/readyReplicas", 2)?;
+    stays(2, || site.field("Deployment", "web", "/spec/replicas"))?;
     assert_eq!(site.field("Deployment", "web", IMAGE)?, "app");
     assert_eq!((site.list("Service")?.len(), site.list("ControllerRevision")?.len()), (0, 1));
 

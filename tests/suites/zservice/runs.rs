@@ -190,14 +190,18 @@ fn a_restore_that_drops_status_does_not_run_the_job_again() -> Result<()> {
 }
 
 #[test]
-fn an_unfinished_job_is_found_again_if_status_is_lost() -> Result<()> {
-    let site = Site::start()?;
+fn an_unfinished_job_is_found_again_if_every_record_of_it_is_lost() -> Result<()> {
+    let mut site = Site::start()?;
     completed(&site, "{kind: Job, image: succeed}")?;
+    site.delete("Job", "task-1")?;
     site.service("task", "{kind: Job, image: app}")?;
     let uid = site.wait_for_reason("task", "Running")?["status"]["run"]["uid"].clone();
+    site.stop();
     site.patch("ZService", "task/status", "status: null")?;
+    site.patch("ZService", "task", "metadata: {annotations: null}")?;
+    site.restart()?;
     assert_eq!(site.wait_for_reason("task", "Running")?["status"]["run"]["uid"], uid);
-    stays(["task-1", "task-2"], || site.names("Job"))
+    stays(["task-2"], || site.names("Job"))
 }
 
 #[test]
