@@ -157,8 +157,15 @@ impl<'a> Pass<'a> {
     fn tolerate<T>(&mut self, outcome: Step<T>) -> Step<Option<T>> {
         match outcome {
             Err(Stop::Problem(verdict)) => {
-                if verdict.reason != Reason::MissingReference {
-                    self.wake_after(RECHECK);
+                match verdict.reason {
+                    Reason::MissingReference => {}
+                    // A quota takes a moment to notice that the Pod which we replace is gone.
+                    Reason::QuotaExceeded => {
+                        let since =
+                            self.stored.conditions.get("Stalled").map_or(self.now, |stall| stall.last_transition_time);
+                        self.wake_after(self.now.duration_since(since).clamp(SignedDuration::from_secs(1), RECHECK));
+                    }
+                    _ => self.wake_after(RECHECK),
                 }
                 self.note(verdict);
                 Ok(None)
