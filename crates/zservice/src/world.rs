@@ -46,6 +46,8 @@ pub(crate) struct Store<T> {
 
 pub(crate) type Children = Store<Arc<Child>>;
 
+type Memories = Arc<Mutex<HashMap<Key, Memory>>>;
+
 pub(crate) struct World {
     pub zservices: Store<ServiceView>,
     shared: [Store<SharedView>; 5],
@@ -61,7 +63,7 @@ pub(crate) struct World {
     pub service_queue: Queue<Key>,
     pub rollout_queue: Queue<SharedKey>,
     pub rollouts: Rollouts,
-    pub memory: Mutex<HashMap<Key, Memory>>,
+    pub memory: Memories,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -147,7 +149,8 @@ impl From<Value> for Autoscaler {
 impl World {
     pub(crate) fn watch(runtime: &Runtime) -> Self {
         let (service_queue, rollout_queue) = (Queue::new("zservice"), Queue::new("zservice-rollout"));
-        let wiring = Wiring { runtime, services: &service_queue, rollouts: &rollout_queue };
+        let memory = Memories::default();
+        let wiring = Wiring { runtime, services: &service_queue, rollouts: &rollout_queue, memory: &memory };
         let zservices = wiring.zservices();
         let projects = wiring.shared(InputKind::ZProject, Kind::of::<ZProject>(), &zservices, None);
         let shared = |kind, of| wiring.shared(kind, of, &zservices, Some(&projects));
@@ -175,7 +178,7 @@ impl World {
             service_queue,
             rollout_queue,
             rollouts: Rollouts::default(),
-            memory: Mutex::default(),
+            memory,
         }
     }
 
@@ -252,6 +255,7 @@ struct Wiring<'a> {
     runtime: &'a Runtime,
     services: &'a Queue<Key>,
     rollouts: &'a Queue<SharedKey>,
+    memory: &'a Memories,
 }
 
 impl Wiring<'_> {
@@ -338,12 +342,28 @@ impl Wiring<'_> {
         if is_ours_to_write {
             self.runtime.needs(Right::new(&kind, &["get", "create", "patch", "delete"]));
         }
+        let memory = self.memory.clone();
+        let note_ending = move |change: &Change<Arc<Child>>| {
+            let Some(child) =
+                change.object().valid().filter(|child| child.has_ended() && !child.metadata.is_terminating())
+            else {
+                return;
+            };
+            // Only a ZService that this replica has reconciled has a memory, so a standby gathers nothing.
+            if let Some(service) = service_of(change.object())
+                && let Some(memory) = memory.lock().get_mut(&service)
+                && memory.awaited_run.as_ref() == Some(&child.metadata.uid)
+            {
+                memory.ended_run = Some(child.clone());
+            }
+        };
         let project = |child: Child| Arc::new(child.compact());
         self.store(&kind, project, |watch| {
             let watch = if is_ours_to_write { watch } else { watch.metadata_only() };
             watch
                 .labels(&Selector::exists(marks::SERVICE).expect("the key is a valid constant"))
                 .index(BY_SERVICE, |child| service_of(child).map(|key| key.to_string()))
+                .on_change(note_ending)
                 .enqueue(self.services, predicate::always(), service_of)
         })
     }

@@ -225,3 +225,17 @@ fn nesting_near_the_parsers_limit_is_refused_and_others_carry_on() -> Result<()>
     assert_eq!(site.list("ControllerRevision")?.len(), 1);
     Ok(())
 }
+
+#[test]
+fn a_job_that_is_deleted_between_its_end_and_our_record_of_it_is_not_lost() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    site.service("task", "{kind: Job, image: manual}")?;
+    site.wait_for_reason("task", "Running")?;
+    site.proxy()?
+        .set_rule(|seen| if seen.method == "PATCH" { Fault::status(500, "InternalError") } else { Fault::None });
+    site.finish_pod(&site.live_pod("task")?)?;
+    eventually_eq("the Job's end", true, || Ok(site.field("Job", "task-1", "/status/completionTime")?.is_string()))?;
+    site.delete("Job", "task-1")?;
+    site.proxy()?.heal();
+    site.wait_for_reason("task", "Completed").map(drop)
+}

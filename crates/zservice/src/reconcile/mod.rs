@@ -24,11 +24,15 @@ use crate::world::World;
 /// A taken name, a quota or a policy can clear without any event that we would see.
 const RECHECK: SignedDuration = SignedDuration::from_secs(30);
 
-/// What is kept between reconciles of one ZService. Losing it costs nothing but convenience.
+/// What is kept between reconciles of one ZService. Losing it never repeats a run or restarts a pod.
 #[derive(Default)]
 pub(crate) struct Memory {
     /// The current ControllerRevision, to put back if it is deleted.
     revision: Option<Arc<Child>>,
+    /// The UID of the unfinished run, and that run once the watch has shown it ended. Someone may delete it
+    /// before we have recorded its result.
+    pub awaited_run: Option<String>,
+    pub ended_run: Option<Arc<Child>>,
     pod_creations: Option<long_running::Creations>,
     refused_render: Option<revisions::RefusedRender>,
 }

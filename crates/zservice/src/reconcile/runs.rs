@@ -93,7 +93,11 @@ impl Pass<'_> {
                 // The exit code is recorded once, so it must not come from a cache that lags.
                 pods = self.live_pods(&Run { uid: Some(job.metadata.uid.clone()), ..record.clone() }).await?;
             }
-            run::observe(&mut record, live.as_deref(), &refs(&pods), self.now);
+            let last_seen = live.clone().or_else(|| {
+                self.remember(|memory| memory.ended_run.clone())
+                    .filter(|ended| Some(&ended.metadata.uid) == record.uid.as_ref())
+            });
+            run::observe(&mut record, last_seen.as_deref(), &refs(&pods), self.now);
             self.workload = live;
         }
         self.record_run(record).await
@@ -102,6 +106,7 @@ impl Pass<'_> {
     async fn record_run(&mut self, record: Run) -> Step {
         self.status.run = Some(record.clone());
         if !record.phase.has_ended() {
+            self.remember(|memory| memory.awaited_run = record.uid);
             return Ok(());
         }
         let is_news =
