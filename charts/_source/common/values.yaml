@@ -1,0 +1,121 @@
+image:
+  # No image is published: name your own registry here. `cargo xtask dist --registry` does so in the charts it packs.
+  repository: localhost/flotilla/CHART
+  # The chart's appVersion if empty.
+  tag: ""
+  # Such as sha256:…; it wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads; the others keep warm caches and stand by.
+replicaCount: 1
+strategy: {}
+
+# Work only in these namespaces, with Roles there instead of a ClusterRole. All if empty.
+namespaces: []
+# Work only on root objects with these labels, such as shard=a.
+watchLabelSelector: ""
+# Reconciles at once.
+concurrent: 16
+log:
+  level: info
+  format: json
+leaderElection:
+  # Where the Lease is kept. The release's namespace if empty; with a kubeconfig, the one that it names.
+  namespace: ""
+
+# For a controller whose API server is elsewhere: a Secret, in the release's namespace, with a kubeconfig.
+# CRDs and RBAC then belong on that server, and the chart installs neither.
+kubeconfig:
+  secretName: ""
+  key: kubeconfig
+
+serviceAccount:
+  create: true
+  # The release's full name if empty.
+  name: ""
+  annotations: {}
+rbac:
+  create: true
+  # Rules beyond the controller's own.
+  extraRules: []
+  # Others who get the controller's roles, such as the User of a client certificate.
+  extraSubjects: []
+
+crds:
+  # Install and upgrade the controller's CRDs, if it has any, and let the built-in user roles use their kinds.
+  # Turn it off in all but one release of this chart in a cluster.
+  enabled: true
+  # Keep them, and so every object of their kinds, when the release is uninstalled.
+  keep: true
+
+# Made only for more than one replica, so that it never blocks a drain.
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+# If empty, several replicas prefer different nodes and zones.
+topologySpreadConstraints: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+# These meet the restricted Pod Security level. The image names the user, so that OpenShift can assign another.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+networkPolicy:
+  enabled: false
+  # Scrapes and probes.
+  ingress:
+    - ports:
+        - port: metrics
+        - port: probes
+  # DNS and API servers. Add the ports of your remote clusters and webhooks.
+  egress:
+    - ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+        - {port: 443, protocol: TCP}
+        - {port: 5443, protocol: TCP}
+        - {port: 6443, protocol: TCP}
+
+# All but the dashboard need the Prometheus Operator's CRDs. Enable one of the two monitors.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  podMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+# Flags; they override those that the values above give.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+# Whole objects to install with the release, as they are.
+extraObjects: []

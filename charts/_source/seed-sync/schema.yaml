@@ -1,0 +1,2 @@
+mode: {enum: [auto, kubermatic, rules, both]}
+allowedServers: {type: array, items: {type: string, pattern: "^[^,]+$"}}

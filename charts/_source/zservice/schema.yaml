@@ -1,0 +1,1 @@
+# zservice has no values of its own.

@@ -1,0 +1,11 @@
+{{- define "CHART.args" }}[]{{ end }}
+
+{{- define "CHART.rules" }}{{ .Files.Get "files/rules.yaml" }}{{ end }}
+
+{{- define "CHART.moreRoles" }}{{ end }}
+
+{{- define "CHART.settings" }}{{ end }}
+
+{{- define "CHART.notes" -}}
+Next: create a ZService, and follow it with `kubectl get zservices`.
+{{- end }}

@@ -1,0 +1,554 @@
+# Made by `cargo xtask generate` from charts/_source. Edit it there.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualclusters.flotilla.dev
+spec:
+  group: flotilla.dev
+  names:
+    categories:
+    - flotilla
+    kind: VirtualCluster
+    plural: virtualclusters
+    shortNames:
+    - vc
+    singular: virtualcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.serverVersion
+      name: Version
+      type: string
+    - jsonPath: .status.counts.pods.synced
+      name: Pods
+      type: integer
+    - jsonPath: .status.counts.pods.refused
+      name: Refused
+      type: integer
+    - jsonPath: .status.counts.pods.held
+      name: Held
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "A tenant: a Kubernetes API server whose pods run in this object's namespace."
+        properties:
+          spec:
+            description: "A tenant: a Kubernetes API server whose pods run in this object's namespace."
+            properties:
+              api:
+                default:
+                  advertise: Name
+                description: >-
+                  Where pods reach the tenant's API server. The default is the server in the
+                  kubeconfig.
+                properties:
+                  address:
+                    description: An IP address or DNS name of the tenant's API server that pods can reach.
+                    nullable: true
+                    type: string
+                  advertise:
+                    default: Name
+                    description: "What KUBERNETES_SERVICE_HOST holds: Name (kubernetes.default.svc), or IP, which must be in the server's certificate."
+                    enum:
+                    - Name
+                    - IP
+                    type: string
+                  port:
+                    description: The port at that Service or address.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  serviceRef:
+                    description: >-
+                      A host Service in front of the tenant's API server. It takes precedence over
+                      address.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Service's name.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: The Service's namespace. The default is this object's.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              classes:
+                default:
+                  priority:
+                    map: {}
+                  runtime:
+                    map: {}
+                description: How the tenant's class names become the host's.
+                properties:
+                  priority:
+                    default:
+                      map: {}
+                    description: Priority classes. An unmapped name gets the default.
+                    properties:
+                      default:
+                        description: The host class of a pod that names none.
+                        nullable: true
+                        type: string
+                      force:
+                        description: The host class of every pod, whatever it names.
+                        nullable: true
+                        type: string
+                      map:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: From the tenant's class name to the host's.
+                        type: object
+                    type: object
+                  runtime:
+                    default:
+                      map: {}
+                    description: Runtime classes. An unmapped name is refused.
+                    properties:
+                      default:
+                        description: The host class of a pod that names none.
+                        nullable: true
+                        type: string
+                      force:
+                        description: The host class of every pod, whatever it names.
+                        nullable: true
+                        type: string
+                      map:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: From the tenant's class name to the host's.
+                        type: object
+                    type: object
+                type: object
+              deletionPolicy:
+                default: RetainVolumes
+                description: "What becomes of the host copies when this object is deleted: RetainVolumes and Delete remove them, Orphan leaves them."
+                enum:
+                - RetainVolumes
+                - Delete
+                - Orphan
+                type: string
+              dns:
+                default:
+                  clusterDomain: cluster.local
+                  mode: BuiltIn
+                description: How pods resolve names.
+                properties:
+                  clusterDomain:
+                    default: cluster.local
+                    description: The tenant's cluster domain.
+                    maxLength: 180
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                  mode:
+                    default: BuiltIn
+                    description: >-
+                      BuiltIn points pods at an address reserved for the tenant; Tenant at the copy
+                      of its kube-system/kube-dns Service.
+                    enum:
+                    - BuiltIn
+                    - Tenant
+                    type: string
+                type: object
+              kubeconfigSecretRef:
+                description: The Secret, in this namespace, that holds the tenant's kubeconfig.
+                properties:
+                  key:
+                    default: kubeconfig
+                    description: The key that holds the kubeconfig.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - name
+                type: object
+              limits:
+                default:
+                  objects: 100000
+                  pods: 10000
+                  workers: 16
+                description: Upper bounds for this tenant. The process's flags cap each one.
+                properties:
+                  objects:
+                    default: 100000
+                    description: Host copies of all kinds.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  pods:
+                    default: 10000
+                    description: Host pods that have not finished.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  qps:
+                    description: Requests a second to the host. Unset or 0 means no limit.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  workers:
+                    default: 16
+                    description: Objects of one kind that are worked on at once.
+                    format: uint32
+                    minimum: 1.0
+                    type: integer
+                type: object
+              metadata:
+                default:
+                  passAnnotations: []
+                  passLabels: []
+                description: Labels and annotations that reach the host unchanged.
+                properties:
+                  passAnnotations:
+                    default: []
+                    description: Annotation keys, or prefixes ending in / or *.
+                    items:
+                      type: string
+                    type: array
+                  passLabels:
+                    default: []
+                    description: Label keys, or prefixes ending in / or *.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              network:
+                default: {}
+                description: The tenant's share of the host's network.
+                properties:
+                  serviceCIDR:
+                    description: >-
+                      The part of the host's Service range that belongs to the tenant. A cluster IP
+                      inside it is the same on both sides.
+                    nullable: true
+                    type: string
+                type: object
+              nodes:
+                default:
+                  allowedTolerationKeys: []
+                  selector: {}
+                  sync: InUse
+                  tolerations: []
+                description: Where the tenant's pods may run.
+                properties:
+                  allowedTolerationKeys:
+                    default: []
+                    description: >-
+                      Taint keys that the tenant's pods may tolerate, besides not-ready and
+                      unreachable.
+                    items:
+                      type: string
+                    type: array
+                  selector:
+                    default: {}
+                    description: "The host nodes that the tenant may use: a label selector, or a plain map of labels. Empty means all."
+                    properties:
+                      matchExpressions:
+                        description: Requirements that a node must meet.
+                        items:
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: How the label is compared with the values.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              default: []
+                              description: The values for In and NotIn.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a node must have.
+                        type: object
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  sync:
+                    default: InUse
+                    description: "Which nodes the tenant sees: InUse (those that run its pods) or All eligible ones, which DaemonSets need."
+                    enum:
+                    - InUse
+                    - All
+                    type: string
+                  tolerations:
+                    default: []
+                    description: Tolerations added to every pod.
+                    items:
+                      description: >-
+                        The pod this Toleration is attached to tolerates any taint that matches the
+                        triple <key,value,effect> using the matching operator <operator>.
+                      properties:
+                        effect:
+                          description: >-
+                            Effect indicates the taint effect to match. Empty means match all taint
+                            effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                          type: string
+                        key:
+                          description: >-
+                            Key is the taint key that the toleration applies to. Empty means match all
+                            taint keys. If the key is empty, operator must be Exists; this combination means to
+                            match all values and all keys.
+                          type: string
+                        operator:
+                          description: >-
+                            Operator represents a key's relationship to the value. Valid operators are
+                            Exists, Equal, Lt, and Gt. Defaults to Equal. Exists is equivalent to wildcard for
+                            value, so that a pod can tolerate all taints of a particular category. Lt and Gt
+                            perform numeric comparisons (requires feature gate
+                            TaintTolerationComparisonOperators).
+                          type: string
+                        tolerationSeconds:
+                          description: >-
+                            TolerationSeconds represents the period of time the toleration (which must be
+                            of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                            default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                            and negative values will be treated as 0 (evict immediately) by the system.
+                          format: int64
+                          type: integer
+                        value:
+                          description: >-
+                            Value is the taint value the toleration matches to. If the operator is Exists,
+                            the value should be empty, otherwise just a regular string.
+                          type: string
+                      type: object
+                    type: array
+                type: object
+              paused:
+                default: false
+                description: Stops syncing. Node leases and service account tokens stay fresh.
+                type: boolean
+              policy:
+                default:
+                  endpointCIDRs: []
+                  externalIPs: []
+                  inlineCSIDrivers: []
+                  podSecurity: baseline
+                  serviceTypes:
+                  - ClusterIP
+                description: What the tenant may ask of the host.
+                properties:
+                  endpointCIDRs:
+                    default: []
+                    description: CIDRs that EndpointSlices may point at, besides the tenant's own pods.
+                    items:
+                      type: string
+                    type: array
+                  externalIPs:
+                    default: []
+                    description: Addresses or CIDRs that Services may use as externalIPs and loadBalancerIP.
+                    items:
+                      type: string
+                    type: array
+                  inlineCSIDrivers:
+                    default: []
+                    description: CSI drivers that pods may use in inline volumes.
+                    items:
+                      type: string
+                    type: array
+                  podSecurity:
+                    default: baseline
+                    description: >-
+                      The Pod Security level that every pod must meet. The flag --max-pod-security
+                      caps it.
+                    enum:
+                    - restricted
+                    - baseline
+                    - privileged
+                    type: string
+                  serviceTypes:
+                    default:
+                    - ClusterIP
+                    description: >-
+                      The Service types that are copied. ClusterIP, which covers headless Services,
+                      always is.
+                    items:
+                      enum:
+                      - ClusterIP
+                      - NodePort
+                      - LoadBalancer
+                      type: string
+                    type: array
+                type: object
+              scheduling:
+                default: Host
+                description: "Who picks a pod's node: Host, or Tenant if the tenant runs a scheduler."
+                enum:
+                - Host
+                - Tenant
+                type: string
+              sync:
+                default:
+                  configMaps: Referenced
+                  secrets: Referenced
+                description: Which objects are copied to the host.
+                properties:
+                  configMaps:
+                    default: Referenced
+                    description: Referenced copies a ConfigMap while a pod refers to it; All copies every one.
+                    enum:
+                    - Referenced
+                    - All
+                    type: string
+                  secrets:
+                    default: Referenced
+                    description: Referenced copies a Secret while a pod refers to it; All copies every one.
+                    enum:
+                    - Referenced
+                    - All
+                    type: string
+                type: object
+            required:
+            - kubeconfigSecretRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The tenant's state as pod-syncer last saw it.
+            nullable: true
+            properties:
+              clusterUID:
+                description: The pinned UID of the tenant's kube-system namespace.
+                nullable: true
+                type: string
+              conditions:
+                description: >-
+                  Ready, Connected, DeletionsHeld, APIAddressUsable, DNSAvailable and
+                  NetworkIsolated.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this describes.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, as one stable CamelCase word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The aspect, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              counts:
+                additionalProperties:
+                  properties:
+                    held:
+                      default: 0
+                      description: Copies whose deletion waits for confirmation.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    refused:
+                      default: 0
+                      description: Tenant objects that were refused, or whose last change was.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    synced:
+                      default: 0
+                      description: Copies on the host.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                description: Objects by kind, under the kind's plural name.
+                type: object
+              droppedPodStatusFields:
+                description: >-
+                  Pod status fields that the tenant's API server does not store. Their absence
+                  causes no write.
+                items:
+                  type: string
+                type: array
+              endpoints:
+                description: Host addresses that the tenant's pods are given.
+                nullable: true
+                properties:
+                  apiIP:
+                    description: Where pods reach the tenant's API server.
+                    nullable: true
+                    type: string
+                  dnsIP:
+                    description: The pods' name server.
+                    nullable: true
+                    type: string
+                type: object
+              observedGeneration:
+                default: 0
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              serverVersion:
+                description: The Kubernetes version of the tenant's API server.
+                nullable: true
+                type: string
+              tenantID:
+                description: The value of the label flotilla.dev/tenant on this tenant's host copies.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: VirtualCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,98 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- define "pod-syncer.name" -}}
+{{- .Values.nameOverride | default .Chart.Name | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "pod-syncer.fullname" -}}
+{{- $name := include "pod-syncer.name" . }}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For roles that live outside the release's namespace, where another release may have the same name. */}}
+{{- define "pod-syncer.globalName" -}}
+flotilla:{{ .Release.Namespace }}:{{ include "pod-syncer.fullname" . }}
+{{- end }}
+
+{{- define "pod-syncer.serviceAccountName" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "pod-syncer.fullname" .) "default" .Values.serviceAccount.create) }}
+{{- end }}
+
+{{- define "pod-syncer.selectorLabels" -}}
+app.kubernetes.io/name: {{ include "pod-syncer.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes a list of the context and further labels. Ours win, since selectors rely on them. */}}
+{{- define "pod-syncer.labels" -}}
+{{- $ := index . 0 }}
+{{- $ours := include "pod-syncer.selectorLabels" $ | fromYaml }}
+{{- $_ := set $ours "app.kubernetes.io/version" $.Chart.AppVersion }}
+{{- $_ := set $ours "app.kubernetes.io/part-of" "flotilla" }}
+{{- $_ := set $ours "app.kubernetes.io/managed-by" $.Release.Service }}
+{{- mergeOverwrite (dict) ($.Values.commonLabels | default dict) (index . 1 | default dict) $ours | toYaml }}
+{{- end }}
+
+{{/* The metadata of the release's own objects. Takes a list of the context and further labels. */}}
+{{- define "pod-syncer.metadata" -}}
+{{- $ := index . 0 -}}
+name: {{ include "pod-syncer.fullname" $ | quote }}
+namespace: {{ $.Release.Namespace | quote }}
+labels:
+  {{- include "pod-syncer.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "pod-syncer.image" -}}
+{{- with .Values.image }}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list of the context, a namespace (none for the whole cluster), a name and rules. */}}
+{{- define "pod-syncer.boundRole" -}}
+{{- $ := index . 0 }}
+{{- $kind := ternary "ClusterRole" "Role" (empty (index . 1)) }}
+{{- $metadata := dict "name" (index . 2) "labels" (include "pod-syncer.labels" (list $ dict) | fromYaml) }}
+{{- with index . 1 }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+{{- with index . 3 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- toYaml . | nindent 2 }}
+{{- include "pod-syncer.binding" (list $ $kind $metadata) }}
+{{- end }}
+{{- end }}
+
+{{/* Binds the controller to the role of the same name. Takes a list of the context, the role's kind, and metadata. */}}
+{{- define "pod-syncer.binding" -}}
+{{- $ := index . 0 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ ternary "RoleBinding" "ClusterRoleBinding" (hasKey (index . 2) "namespace") }}
+metadata:
+  {{- toYaml (index . 2) | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ (index . 2).name | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "pod-syncer.serviceAccountName" $ | quote }}
+    namespace: {{ $.Release.Namespace | quote }}
+  {{- with $.Values.rbac.extraSubjects }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{/* For the controllers that read kubeconfigs from Secrets. */}}
+{{- define "pod-syncer.kubeconfigArgs" }}
+{{- with .Values.allowedServers }}
+- {{ printf "--allowed-servers=%s" (join "," .) | quote }}
+{{- end }}
+{{- if .Values.allowInsecureTLS }}
+- --allow-insecure-tls
+{{- end }}
+{{- end }}

@@ -1,0 +1,48 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "pod-syncer.metadata" (list . dict) | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{- if and .Values.rbac.create (not .Values.kubeconfig.secretName) }}
+{{- $name := include "pod-syncer.globalName" . }}
+{{- $rules := include "pod-syncer.rules" . | fromYaml }}
+{{- $namespaced := concat $rules.namespaced (.Values.rbac.extraRules | default list) }}
+{{- $cluster := $rules.cluster | default list }}
+{{- range .Values.namespaces }}
+{{- include "pod-syncer.boundRole" (list $ . $name $namespaced) }}
+{{- else }}
+{{- $cluster = concat $namespaced $cluster }}
+{{- end }}
+{{- include "pod-syncer.boundRole" (list . "" $name $cluster) }}
+
+{{- /* A selector's Lease has a hash in its name that only the controller computes. */}}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $own := merge (dict "verbs" (list "get" "update")) $leases }}
+{{- if not .Values.watchLabelSelector }}
+{{- $_ := set $own "resourceNames" (list (include "pod-syncer.fullname" .)) }}
+{{- end }}
+{{- $election := list (merge (dict "verbs" (list "create")) $leases) $own }}
+{{- include "pod-syncer.boundRole" (list . (.Values.leaderElection.namespace | default .Release.Namespace) (printf "%s:election" $name) $election) }}
+{{- include "pod-syncer.moreRoles" . }}
+
+{{- if .Values.crds.enabled }}
+{{- range $role, $granted := $rules.users }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ printf "%s:%s" $name $role | quote }}
+  labels:
+    {{- include "pod-syncer.labels" (list $ (dict (printf "rbac.authorization.k8s.io/aggregate-to-%s" $role) "true")) | nindent 4 }}
+rules:
+  {{- toYaml $granted | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}

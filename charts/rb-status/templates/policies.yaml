@@ -1,0 +1,27 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "rb-status.metadata" (list . dict) | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "rb-status.selectorLabels" . | nindent 6 }}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "rb-status.metadata" (list . dict) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "rb-status.selectorLabels" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  {{- pick .Values.networkPolicy "ingress" "egress" | toYaml | nindent 2 }}
+{{- end }}

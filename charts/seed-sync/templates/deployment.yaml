@@ -1,0 +1,135 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- $remote := .Values.kubeconfig.secretName }}
+{{- $annotations := .Values.podAnnotations | default dict | deepCopy }}
+{{- $volumes := .Values.extraVolumes | default list }}
+{{- $mounts := .Values.extraVolumeMounts | default list }}
+{{- if $remote }}
+{{- $items := list (dict "key" .Values.kubeconfig.key "path" "config") }}
+{{- $volumes = append $volumes (dict "name" "kubeconfig" "secret" (dict "secretName" $remote "items" $items)) }}
+{{- $mounts = append $mounts (dict "name" "kubeconfig" "mountPath" "/kubeconfig" "readOnly" true) }}
+{{- end }}
+
+{{- /* Files that the controller reads at start. Their checksum restarts it when they change. */}}
+{{- with include "seed-sync.settings" . }}
+{{- $_ := set $annotations "flotilla.dev/settings" (sha256sum .) }}
+{{- $volumes = append $volumes (dict "name" "settings" "configMap" (dict "name" (printf "%s-settings" (include "seed-sync.fullname" $)))) }}
+{{- $mounts = append $mounts (dict "name" "settings" "mountPath" "/settings" "readOnly" true) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "seed-sync.fullname" $ }}-settings
+  namespace: {{ $.Release.Namespace | quote }}
+  labels:
+    {{- include "seed-sync.labels" (list $ dict) | nindent 4 }}
+data:
+  {{- . | nindent 2 }}
+{{- end }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "seed-sync.metadata" (list . dict) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  {{- with .Values.strategy }}
+  strategy:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "seed-sync.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "seed-sync.labels" (list . .Values.podLabels) | nindent 8 }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "seed-sync.serviceAccountName" . | quote }}
+      automountServiceAccountToken: {{ empty $remote }}
+      enableServiceLinks: false
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- with index $.Values $field }}
+      {{- dict $field . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if and (gt (int .Values.replicaCount) 1) (not .Values.topologySpreadConstraints) }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "seed-sync.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      {{- with .Values.podSecurityContext }}
+      securityContext:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: seed-sync
+          image: {{ include "seed-sync.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - --leader-election-id={{ include "seed-sync.fullname" . }}
+            {{- with .Values.leaderElection.namespace }}
+            - --leader-election-namespace={{ . }}
+            {{- end }}
+            {{- if $remote }}
+            - --kubeconfig=/kubeconfig/config
+            {{- end }}
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- with .Values.watchLabelSelector }}
+            - {{ printf "--watch-label-selector=%s" . | quote }}
+            {{- end }}
+            - --concurrent={{ int .Values.concurrent }}
+            - --log-level={{ .Values.log.level }}
+            - --log-format={{ .Values.log.format }}
+            {{- range concat (include "seed-sync.args" . | fromYamlArray) (.Values.extraArgs | default list) }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - name: metrics
+              containerPort: 8080
+            - name: probes
+              containerPort: 8081
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: probes
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: probes
+            periodSeconds: 5
+            timeoutSeconds: 5
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- range $field := list "resources" "securityContext" }}
+          {{- with index $.Values $field }}
+          {{- dict $field . | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}

@@ -1,0 +1,64 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- $monitoring := .Values.monitoring }}
+{{- if and $monitoring.serviceMonitor.enabled $monitoring.podMonitor.enabled }}
+{{- fail "monitoring.serviceMonitor and monitoring.podMonitor would scrape each pod twice; enable one of them" }}
+{{- end }}
+
+{{- /* Either monitor gives the same job label, which the alerts and the dashboard select by. */}}
+{{- $job := include "seed-sync.fullname" . }}
+{{- $endpoint := dict "port" "metrics" "relabelings" (list (dict "action" "replace" "targetLabel" "job" "replacement" $job)) }}
+
+{{- if $monitoring.serviceMonitor.enabled }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "seed-sync.metadata" (list . dict) | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "seed-sync.selectorLabels" . | nindent 4 }}
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+{{- end }}
+
+{{- range $value, $form := dict "serviceMonitor" (list "ServiceMonitor" "endpoints") "podMonitor" (list "PodMonitor" "podMetricsEndpoints") }}
+{{- $monitor := index $monitoring $value }}
+{{- if $monitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: {{ first $form }}
+metadata:
+  {{- include "seed-sync.metadata" (list $ $monitor.labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "seed-sync.selectorLabels" $ | nindent 6 }}
+  {{ last $form }}:
+    {{- list (merge (dict "interval" $monitor.interval) $endpoint) | toYaml | nindent 4 }}
+{{- end }}
+{{- end }}
+
+{{- if $monitoring.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "seed-sync.metadata" (list . $monitoring.prometheusRule.labels) | nindent 2 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | replace "$release" (printf "job=%q,namespace=%q" $job .Release.Namespace) | fromYaml | toYaml | nindent 2 }}
+{{- end }}
+
+{{- if $monitoring.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "seed-sync.metadata" (list . $monitoring.dashboard.labels) | nindent 2 }}
+data:
+  flotilla-seed-sync.json: |
+    {{- .Files.Get "files/dashboard.json" | nindent 4 }}
+{{- end }}

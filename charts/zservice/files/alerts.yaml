@@ -1,0 +1,78 @@
+# Made by `cargo xtask generate` from charts/_source. Edit it there.
+groups:
+- name: zservice
+  rules:
+  - alert: ZServiceRolloutHalted
+    annotations:
+      summary: A change to a shared object broke services, and its rollout is halted.
+    expr: max by (namespace, job, kind) (flotilla_zservice_halted_rollouts{$release}) > 0
+    for: 5m
+    labels:
+      severity: warning
+  - alert: FlotillaDown
+    annotations:
+      summary: No replica of zservice can be scraped.
+    expr: absent(up{$release} == 1)
+    for: 5m
+    labels:
+      severity: critical
+  - alert: FlotillaNoLeader
+    annotations:
+      summary: No replica of zservice holds the Lease, so nothing is reconciled.
+    expr: max by (namespace, job) (leader_election_master_status{$release}) == 0
+    for: 5m
+    labels:
+      severity: critical
+  - alert: FlotillaRestarting
+    annotations:
+      summary: A replica of zservice keeps restarting.
+    expr: changes(process_start_time_seconds{$release}[30m]) > 2
+    labels:
+      severity: warning
+  - alert: FlotillaReconcileErrors
+    annotations:
+      summary: More than a tenth of the reconciles of zservice fail.
+    expr: >-
+      sum by (namespace, job, controller)
+      (rate(controller_runtime_reconcile_errors_total{$release}[5m]) -
+      rate(controller_runtime_terminal_reconcile_errors_total{$release}[5m])) / sum by (namespace, job, controller)
+      (rate(controller_runtime_reconcile_total{$release}[5m])) > 0.1
+    for: 10m
+    labels:
+      severity: warning
+  - alert: FlotillaPanics
+    annotations:
+      summary: A reconcile of zservice has panicked.
+    expr: >-
+      sum by (namespace, job, controller)
+      (increase(controller_runtime_reconcile_panics_total{$release}[15m])) > 0
+    labels:
+      severity: warning
+  - alert: FlotillaWorkerStuck
+    annotations:
+      summary: Reconciles of zservice keep running into their timeout.
+    expr: >-
+      sum by (namespace, job, controller)
+      (increase(controller_runtime_reconcile_timeouts_total{$release}[10m])) > 0
+    for: 10m
+    labels:
+      severity: warning
+  - alert: FlotillaQueueGrowing
+    annotations:
+      summary: Changes reach zservice faster than it handles them.
+    expr: >-
+      sum by (namespace, job, pod, controller) (workqueue_depth{$release}) > 100 and
+      sum by (namespace, job, pod, controller) (delta(workqueue_depth{$release}[10m]))
+      > 0 and on (pod) leader_election_master_status{$release} == 1
+    for: 15m
+    labels:
+      severity: warning
+  - alert: FlotillaWatchStale
+    annotations:
+      summary: zservice cannot watch a kind in its own cluster.
+    expr: >-
+      max by (namespace, job, resource)
+      (flotilla_watches_stale{$release,cluster="local"}) > 0
+    for: 10m
+    labels:
+      severity: warning

@@ -1,0 +1,48 @@
+{{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "zservice.metadata" (list . dict) | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{- if and .Values.rbac.create (not .Values.kubeconfig.secretName) }}
+{{- $name := include "zservice.globalName" . }}
+{{- $rules := include "zservice.rules" . | fromYaml }}
+{{- $namespaced := concat $rules.namespaced (.Values.rbac.extraRules | default list) }}
+{{- $cluster := $rules.cluster | default list }}
+{{- range .Values.namespaces }}
+{{- include "zservice.boundRole" (list $ . $name $namespaced) }}
+{{- else }}
+{{- $cluster = concat $namespaced $cluster }}
+{{- end }}
+{{- include "zservice.boundRole" (list . "" $name $cluster) }}
+
+{{- /* A selector's Lease has a hash in its name that only the controller computes. */}}
+{{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
+{{- $own := merge (dict "verbs" (list "get" "update")) $leases }}
+{{- if not .Values.watchLabelSelector }}
+{{- $_ := set $own "resourceNames" (list (include "zservice.fullname" .)) }}
+{{- end }}
+{{- $election := list (merge (dict "verbs" (list "create")) $leases) $own }}
+{{- include "zservice.boundRole" (list . (.Values.leaderElection.namespace | default .Release.Namespace) (printf "%s:election" $name) $election) }}
+{{- include "zservice.moreRoles" . }}
+
+{{- if .Values.crds.enabled }}
+{{- range $role, $granted := $rules.users }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ printf "%s:%s" $name $role | quote }}
+  labels:
+    {{- include "zservice.labels" (list $ (dict (printf "rbac.authorization.k8s.io/aggregate-to-%s" $role) "true")) | nindent 4 }}
+rules:
+  {{- toYaml $granted | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
