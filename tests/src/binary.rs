@@ -10,29 +10,37 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Cluster, Process, Scratch, Signal, User, eventually, http_get, repository};
+use crate::{Cluster, Process, Scratch, Signal, User, eventually, http_get, output, repository};
+
+/// The controllers.
+pub const BINARIES: [&str; 4] = ["pod-syncer", "rb-status", "seed-sync", "zservice"];
 
 /// `cargo` at the root of the checkout.
-///
-/// The variables that Cargo sets for the running program are removed: build scripts watch them and would run again.
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    for (name, _) in std::env::vars_os() {
-        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            cargo.env_remove(name);
-        }
-    }
+    let mut cargo = without_cargo_variables(Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into())));
     cargo.current_dir(repository());
     cargo
 }
 
+/// Removes the variables that Cargo sets for the running program: build scripts watch them and would run again.
+pub fn without_cargo_variables(mut command: Command) -> Command {
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 /// A running controller. It dereferences to its [`Process`].
 ///
-/// Dropping it kills it, shows the end of its log if the test fails, and fails the test if the controller panicked.
+/// Dropping it kills it, shows the end of its log if the test fails, and fails the test if the controller panicked or
+/// was denied something under its chart's rights.
 pub struct Binary {
     process: Process,
     /// Whose requests in the audit log are this process's.
     pub user: User,
+    confined: bool,
     probes: String,
     metrics: String,
     _folder: Scratch,
@@ -57,11 +65,14 @@ impl Binary {
         }
         let mut built = BUILT.lock();
         if !built.contains_key(name) {
-            let output = cargo()
-                .args(["build", "--workspace", "--message-format=json-render-diagnostics", "--bin", name])
-                .output()?;
-            ensure!(output.status.success(), "cannot build {name}:\n{}", String::from_utf8_lossy(&output.stderr));
-            let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+            let printed = output(cargo().args([
+                "build",
+                "--workspace",
+                "--message-format=json-render-diagnostics",
+                "--bin",
+                name,
+            ]))?;
+            let messages = serde_json::Deserializer::from_str(&printed).into_iter::<Value>();
             let path = messages.flatten().find_map(|message| message["executable"].as_str().map(PathBuf::from));
             built.insert(name.to_owned(), path.context("Cargo named no executable")?);
         }
@@ -78,7 +89,12 @@ impl Binary {
         Ok(command)
     }
 
-    /// Runs a controller as a new administrator, and waits until it is ready.
+    /// What `BINARY crds` prints.
+    pub fn crds(name: &str) -> Result<Vec<Value>> {
+        common::manifest::objects(output(Self::command(name)?.arg("crds"))?.as_bytes())
+    }
+
+    /// Runs a controller as a new user with its chart's rights, and waits until it is ready.
     ///
     /// There is no election unless `args`, which override the defaults, has `--leader-elect`.
     pub fn start(name: &str, cluster: &Cluster, args: &[&str]) -> Result<Self> {
@@ -89,9 +105,9 @@ impl Binary {
 
     /// Runs a controller against a cluster's or a proxy's `url`, and waits only until it listens.
     pub fn spawn(name: &str, url: &str, user: &User, args: &[&str]) -> Result<Self> {
-        let folder = Scratch::new(name)?;
+        let (folder, confined) = (Scratch::new(name)?, user.confined_to_chart(name));
         let mut command = Self::command(name)?;
-        command.args(["--kubeconfig", &folder.write("kubeconfig", user.kubeconfig(url))?]);
+        command.args(["--kubeconfig", &folder.write("kubeconfig", confined.as_ref().unwrap_or(user).kubeconfig(url))?]);
         command.args(["--leader-elect=false", "--log-level=debug"]);
         command.args(["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"]).args(args);
         let process = Process::spawn(&mut command, &folder.path().join(format!("{name}.log")))?;
@@ -103,7 +119,7 @@ impl Binary {
             })?
         };
         let (probes, metrics) = (address("--health-probe-bind-address")?, address("--metrics-bind-address")?);
-        Ok(Self { process, user: user.clone(), probes, metrics, _folder: folder })
+        Ok(Self { process, user: user.clone(), confined: confined.is_some(), probes, metrics, _folder: folder })
     }
 
     /// The status and body of a probe, such as `/readyz`.
@@ -172,7 +188,10 @@ impl Drop for Binary {
             eprintln!("--- the end of the log of {}\n{}", self.user.name, self.last_lines(40));
         }
         let logs = self.logs();
-        let panic = logs.lines().find(|line| line.contains(r#""msg":"panic""#));
-        assert!(panic.is_none() || std::thread::panicking(), "the controller panicked: {panic:?}");
+        let denial = format!(r#"User \"{}\" cannot"#, self.user.name);
+        let is_fault = |line: &&str| line.contains(r#""msg":"panic""#) || (self.confined && line.contains(&denial));
+        if let Some(line) = logs.lines().find(is_fault) {
+            assert!(std::thread::panicking(), "the controller panicked, or its chart lacks a right: {line}");
+        }
     }
 }

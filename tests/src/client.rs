@@ -50,7 +50,7 @@ struct Resource {
 pub struct Client {
     agent: Agent,
     url: String,
-    token: String,
+    token: Option<String>,
     resources: Arc<Mutex<HashMap<String, Resource>>>,
 }
 
@@ -70,9 +70,14 @@ pub fn http_get(url: &str) -> Result<(u16, String)> {
 
 impl Client {
     pub fn new(url: &str, user: &User) -> Result<Self> {
+        Ok(Self { token: Some(user.token.clone()), ..Self::without_credentials(url)? })
+    }
+
+    /// For a server that adds them itself, such as `kubectl proxy`.
+    pub fn without_credentials(url: &str) -> Result<Self> {
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(Pki::shared().authority.as_bytes())?]);
         let agent = agent(crate::programs::tls_with(roots));
-        Ok(Self { agent, url: url.to_owned(), token: user.token.clone(), resources: Arc::default() })
+        Ok(Self { agent, url: url.to_owned(), token: None, resources: Arc::default() })
     }
 
     /// Such as `https://127.0.0.1:12345`.
@@ -94,7 +99,10 @@ impl Client {
 
     fn send(&self, method: &str, path: &str, accept: &str, body: Option<(&str, &Value)>) -> Result<ureq::Body> {
         let request = http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-        let request = request.header("authorization", format!("Bearer {}", self.token)).header("accept", accept);
+        let mut request = request.header("accept", accept);
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
         let response = match body {
             Some((media, body)) => self.agent.run(request.header("content-type", media).body(body.to_string())?),
             None => self.agent.run(request.body(())?),

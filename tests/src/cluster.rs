@@ -92,6 +92,7 @@ impl Cluster {
         let cluster = Self { client, options, manager, apiserver, etcd, ports, folder };
         cluster.start_etcd()?;
         cluster.start_apiserver()?;
+        cluster.install_chart_roles()?;
         Ok(cluster)
     }
 

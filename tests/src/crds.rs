@@ -39,9 +39,7 @@ impl Client {
 
     /// Installs what `BINARY crds` prints.
     pub fn install_own_crds(&self, binary: &str) -> Result<()> {
-        let output = Binary::command(binary)?.arg("crds").output()?;
-        ensure!(output.status.success(), "{binary} crds failed: {}", String::from_utf8_lossy(&output.stderr));
-        self.install_crds(&common::manifest::objects(&output.stdout)?)
+        self.install_crds(&Binary::crds(binary)?)
     }
 
     /// Installs another project's CRDs: our minimal ones in `tests/crds/PROJECT` or, if `FLOTILLA_UPSTREAM_CRDS` is

@@ -11,6 +11,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
+use crate::BINARIES;
+use crate::roles::group_of;
+
 /// A server reads its tokens only at start, so users are handed out from a stock.
 const USERS_OF_EACH_SORT: usize = 1000;
 /// The group whose requests go to the audit log.
@@ -96,6 +99,8 @@ impl User {
     }
 
     /// An administrator that nobody else uses, so that its requests can be counted.
+    ///
+    /// A controller that is started as this user gets its chart's rights instead.
     pub fn new_admin() -> Result<Self> {
         Self::next("admin")
     }
@@ -110,6 +115,12 @@ impl User {
         let number = TAKEN.fetch_add(1, Ordering::Relaxed);
         ensure!(number < USERS_OF_EACH_SORT, "the stock of users is spent");
         Ok(Self::named(format!("{sort}-{number}")))
+    }
+
+    /// For an administrator of the stock, the same name with only the rights of a controller's chart.
+    pub(crate) fn confined_to_chart(&self, binary: &str) -> Option<Self> {
+        let token = common::hash::name_hash(&[&PKI.secret, &self.name, binary]);
+        (self.name.starts_with("admin-") && BINARIES.contains(&binary)).then(|| Self { name: self.name.clone(), token })
     }
 
     /// A kubeconfig for this user and the server at `url`: a cluster's or a proxy's.
@@ -134,8 +145,14 @@ pub(crate) fn token_file() -> &'static str {
     static FILE: LazyLock<String> = LazyLock::new(|| {
         let line = |user: User, groups: &str| format!("{},{},{},\"{groups}\"\n", user.token, user.name, user.name);
         let stock = (0..USERS_OF_EACH_SORT).flat_map(|number| {
-            let admin = line(User::named(format!("admin-{number}")), &format!("system:masters,{AUDITED}"));
-            [admin, line(User::named(format!("limited-{number}")), AUDITED)]
+            let admin = User::named(format!("admin-{number}"));
+            let confined = BINARIES
+                .map(|binary| Some(line(admin.confined_to_chart(binary)?, &format!("{},{AUDITED}", group_of(binary)))));
+            let plain = [
+                line(admin, &format!("system:masters,{AUDITED}")),
+                line(User::named(format!("limited-{number}")), AUDITED),
+            ];
+            confined.into_iter().flatten().chain(plain)
         });
         stock.chain([line(User::harness(), "system:masters")]).collect()
     });

@@ -26,20 +26,23 @@ mod objects;
 mod process;
 pub mod programs;
 mod proxy;
+mod roles;
+pub mod scenes;
 mod wait;
 
 use std::path::Path;
 
 pub use audit::Request;
-pub use binary::{Binary, cargo};
+pub use binary::{BINARIES, Binary, cargo, without_cargo_variables};
 pub use client::{Client, Refusal, Stream, http_get};
 pub use cluster::{Backup, Cluster, ClusterOptions};
 pub use identity::{Pki, User};
 pub use node::SimulatedNode;
 pub use objects::{condition, yaml};
-pub use process::{Process, Scratch, Signal, stop_everything};
+pub use process::{Process, Scratch, Signal, command_line, output, stop_everything};
 pub use proxy::{Fault, Proxy, Seen};
-pub use wait::{consistently, eventually, eventually_eq, eventually_within};
+pub use roles::chart_rules;
+pub use wait::{consistently, eventually, eventually_eq, eventually_within, set_patience};
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

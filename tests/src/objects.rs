@@ -176,14 +176,18 @@ impl Client {
 
     /// Sets a user's RBAC rules in one namespace or, if that is empty, in all. They take a moment to apply.
     pub fn grant(&self, user: &User, namespace: &str, rules: &Value) -> Result<()> {
+        self.bind("User", &user.name, namespace, &user.name, rules)
+    }
+
+    pub(crate) fn bind(&self, kind: &str, subject: &str, namespace: &str, name: &str, rules: &Value) -> Result<()> {
         const GROUP: &str = "rbac.authorization.k8s.io";
         let (role, version) = (if namespace.is_empty() { "ClusterRole" } else { "Role" }, format!("{GROUP}/v1"));
-        let metadata = json!({"namespace": namespace, "name": user.name});
+        let metadata = json!({"namespace": namespace, "name": name});
         self.apply(&json!({"apiVersion": version, "kind": role, "metadata": metadata, "rules": rules}))?;
         self.apply(&json!({
             "apiVersion": version, "kind": format!("{role}Binding"), "metadata": metadata,
-            "roleRef": {"apiGroup": GROUP, "kind": role, "name": user.name},
-            "subjects": [{"apiGroup": GROUP, "kind": "User", "name": user.name}],
+            "roleRef": {"apiGroup": GROUP, "kind": role, "name": name},
+            "subjects": [{"apiGroup": GROUP, "kind": kind, "name": subject}],
         }))?;
         Ok(())
     }

@@ -53,6 +53,20 @@ pub fn stop_everything() -> Result<()> {
     Ok(())
 }
 
+/// A command as one would type it, for messages.
+pub fn command_line(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| word.display().to_string()).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs a command to its end and returns its standard output. A failure holds all that it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+    ensure!(output.status.success(), "`{}` ended with {}:\n{stdout}{stderr}", command_line(command), output.status);
+    Ok(stdout)
+}
+
 /// A temporary folder.
 pub struct Scratch(TempDir);
 
@@ -101,6 +115,10 @@ impl Process {
 
     pub fn id(&self) -> u32 {
         self.child.lock().0.id()
+    }
+
+    pub fn log_path(&self) -> &Path {
+        &self.log
     }
 
     /// All that it has printed.

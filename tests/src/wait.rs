@@ -5,13 +5,20 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 
 /// Generous, since only a failing test waits this long.
-const DEADLINE: Duration = Duration::from_secs(60);
+static PATIENCE: Mutex<Duration> = Mutex::new(Duration::from_secs(60));
+
+/// Changes how long [`eventually`] waits in this process.
+pub fn set_patience(deadline: Duration) {
+    *PATIENCE.lock() = deadline;
+}
 
 /// Repeats `attempt` until it succeeds. After a minute, gives its last error.
 pub fn eventually<T>(what: &str, attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    eventually_within(DEADLINE, what, attempt)
+    let deadline = *PATIENCE.lock();
+    eventually_within(deadline, what, attempt)
 }
 
 /// [`eventually`] with another deadline.

@@ -2,17 +2,31 @@
 
 #![expect(clippy::print_stdout, reason = "a command-line tool")]
 
+mod dashboard;
+mod demo;
+mod dist;
+mod e2e;
+mod generate;
+
 use std::collections::BTreeSet;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tests::cargo;
-use tests::programs::KUBERNETES;
+use tests::programs::{HELM_3, HELM_4, KUBERNETES, PROMETHEUS};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about = "Flotilla's development commands")]
 enum Task {
+    /// Show each controller at work on real API servers
+    Demo {
+        /// Stay up afterwards, and print kubeconfigs and kubectl lines to try
+        #[arg(long)]
+        keep: bool,
+    },
     /// Run the unit tests, and the integration tests on real API servers
     Test {
         /// Passed on to `cargo test`, such as `--test zservice` or part of a test's name
@@ -21,10 +35,29 @@ enum Task {
     },
     /// Get etcd and the Kubernetes programs, and print their folders in the form of PATH
     Programs,
+    /// Make the charts from charts/_source and the binaries' CRDs
+    Generate {
+        /// Change nothing, and fail if a chart is stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Build images, packaged charts, archives and checksums into dist/, without a container engine
+    Dist(dist::Options),
+    /// Install the charts on the cluster in KUBECONFIG, from images pushed to E2E_REGISTRY, and test them
+    E2e {
+        /// Only get and build what a run needs
+        #[arg(long)]
+        prepare: bool,
+    },
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Demo { keep } => prepare().and_then(|()| demo::demo(keep)),
+        Task::Generate { check } => generate::generate(check),
+        Task::Dist(options) => dist::dist(&options),
+        Task::E2e { prepare: true } => e2e::prepare().map(drop),
+        Task::E2e { prepare: false } => e2e::e2e(),
         Task::Test { args } => test(&args),
         Task::Programs => program_folders().map(|folders| println!("{folders}")),
     };
@@ -46,24 +79,31 @@ fn program_folders() -> Result<String> {
 /// Does the slow steps where their progress shows; the harness would do them unseen.
 fn prepare() -> Result<()> {
     program_folders()?;
+    if std::env::var_os("FLOTILLA_BIN_DIR").is_some() {
+        return Ok(());
+    }
     run(cargo().args(["build", "--workspace", "--bins"]))
 }
 
 fn test(args: &[String]) -> Result<()> {
+    for (bundle, program) in [(&HELM_3, "helm"), (&HELM_4, "helm"), (&PROMETHEUS, "promtool")] {
+        // A failure here is reported by the tests that need the program, and need not stop the others.
+        let _ = bundle.path(program);
+    }
     prepare()?;
     let mut command = cargo();
     command.args(["test", "--workspace", "--no-fail-fast"]).args(args);
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         // Tests mostly wait, so few cores can serve more of them; each may start servers, so many must not.
-        let threads = std::thread::available_parallelism().map_or(4, usize::from).clamp(4, 8);
+        let threads = std::thread::available_parallelism().map_or(6, usize::from).clamp(6, 12);
         command.env("RUST_TEST_THREADS", threads.to_string());
     }
     run(&mut command)
 }
 
+/// Runs a command with its output on the terminal.
 fn run(command: &mut Command) -> Result<()> {
-    let status = command.status()?;
-    let args: Vec<_> = command.get_args().map(|arg| arg.display().to_string()).collect();
-    ensure!(status.success(), "cargo {} ended with {status}", args.join(" "));
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(status.success(), "`{}` ended with {status}", tests::command_line(command));
     Ok(())
 }

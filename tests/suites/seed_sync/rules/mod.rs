@@ -88,6 +88,8 @@ impl Fleet {
     }
 
     fn start_as_admin(&self) -> Result<Binary> {
+        let read_all = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
+        self.hub.extend_chart_role("seed-sync", "all", &read_all)?;
         Binary::start("seed-sync", self.hub, &["--mode=rules", "--namespaces", &self.ns])
     }
 
