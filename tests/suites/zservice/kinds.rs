@@ -127,3 +127,17 @@ fn a_job_takes_over_from_a_deployment_and_is_waited_for_on_the_way_back() -> Res
     site.service("web", "{kind: Job, image: manual, ports: [{port: 80}]}")?;
     site.wait_for("Job", "web-2").map(drop)
 }
+
+#[test]
+fn children_that_lost_their_label_meanwhile_are_not_left_behind() -> Result<()> {
+    let mut site = Site::start()?;
+    site.ready_service("web", "{image: app, ports: [{port: 80}]}")?;
+    site.stop();
+    for kind in ["Deployment", "Service"] {
+        site.patch(kind, "web", "metadata: {labels: null}")?;
+    }
+    site.service("web", "{kind: Job, image: app}")?;
+    site.restart()?;
+    site.wait_until_gone("Deployment", "web")?;
+    site.wait_until_gone("Service", "web")
+}

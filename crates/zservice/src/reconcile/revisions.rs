@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use common::Patch;
 use jiff::Timestamp;
-use serde_json::json;
 
 use super::writes::Manner;
 use super::{Pass, RECHECK, Step, Stop};
@@ -13,7 +11,7 @@ use crate::plan::choice::{Choice, Situation};
 use crate::plan::revision::{Revision, Saved, number_in, surplus};
 use crate::plan::rollout::Gate;
 use crate::plan::view::Child;
-use crate::plan::{Reason, Verdict, admission, children, digest};
+use crate::plan::{Reason, Verdict, admission, digest};
 use crate::rollouts::Standing;
 use crate::world::SharedKey;
 
@@ -56,10 +54,7 @@ impl Pass<'_> {
         let remembered = remembered.filter(|revision| revision.metadata.name == name && self.owns(revision));
         let restored = match (&live, remembered.as_deref().and_then(Revision::read)) {
             _ if self.spec.suspend => return Ok(live.or(remembered)),
-            (Some(live), _) if live.metadata.service_label().is_none() => {
-                let labels = children::labels(&self.key.name, None);
-                self.patch(store, live, Patch::Merge, json!({"metadata": {"labels": labels}})).await
-            }
+            (Some(live), _) if live.metadata.service_label().is_none() => self.relabel(store, live).await,
             (None, Some(revision)) => self.obtain(store, &revision.object(self.parent()), Manner::Posted).await,
             _ => return Ok(live),
         };
@@ -181,12 +176,26 @@ impl Pass<'_> {
         }
     }
 
+    /// A child that lost its label while we were away is in no cache. If the next render did not want it, it would stay.
+    async fn reclaim_children(&self) -> Step {
+        let Some(render) = self.revision.as_ref().map(|revision| &revision.saved.render) else { return Ok(()) };
+        let workloads = (!render.runs_once()).then(|| self.store(render.kind));
+        for store in workloads.into_iter().chain(render.service.as_ref().map(|_| &self.world.services)) {
+            let child = self.find(store, &self.key.name).await?;
+            if let Some(child) = child.filter(|child| self.owns(child) && child.metadata.service_label().is_none()) {
+                self.relabel(store, &child).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn save(&mut self, saved: Saved) -> Step {
         if !saved.can_be_read_back() {
             let message = "spec.overrides or the ZRunTemplate's spec.template is nested too deeply";
             return Err(Stop::Problem(Verdict::stalled(Reason::InvalidSpec, message)));
         }
         self.check_successor(&saved).await?;
+        self.reclaim_children().await?;
         let store = &self.world.revisions;
         let is_own_edit = self.revision.as_ref().is_some_and(|revision| revision.saved.spec != saved.spec);
         let numbers = self.all_owned(store).into_iter().filter_map(|revision| number(&revision));

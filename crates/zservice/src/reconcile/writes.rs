@@ -131,6 +131,11 @@ impl Pass<'_> {
         written(store, "update", &reply.map_err(|error| refusal(store, &meta.name, error))?)
     }
 
+    /// Brings a child back into its cache.
+    pub(super) async fn relabel(&self, store: &Children, live: &Child) -> Step<Arc<Child>> {
+        self.patch(store, live, Patch::Merge, json!({"metadata": {"labels": {marks::SERVICE: self.key.name}}})).await
+    }
+
     /// Returns whether there were any.
     async fn clear_rivals(&self, store: &Children, live: &Child, object: &Value) -> Step<bool> {
         let key = self.child_key(&live.metadata.name);
