@@ -1,4 +1,4 @@
-//! pod-syncer runs the workloads of tenants, which are any Kubernetes API servers, on one host cluster.
+//! pod-syncer lends a host cluster's nodes to tenants: control planes that have none of their own.
 //!
 //! `plan` decides, `kinds` carries out, `engine` is what all kinds share, `tenant` looks after one tenant from its
 //! first connection to its removal, and `modes` says which tenants there are.

@@ -117,7 +117,6 @@ fn a_resize_goes_down_or_is_reported_as_infeasible() -> Result<()> {
     Ok(())
 }
 
-/// loft-sh/vcluster#619
 #[test]
 fn readiness_gates_go_down_and_the_kubelets_conditions_are_restored() -> Result<()> {
     let world = World::new("")?;
@@ -141,7 +140,6 @@ fn readiness_gates_go_down_and_the_kubelets_conditions_are_restored() -> Result<
     Ok(())
 }
 
-/// loft-sh/vcluster#1004, loft-sh/vcluster#2472
 #[test]
 fn status_shows_the_tenants_containers_names_and_qos_class_only() -> Result<()> {
     let world = World::new("")?;
@@ -203,7 +201,6 @@ fn the_observed_generation_is_the_tenants() -> Result<()> {
     world.shows("Pod", "web", "/status/observedGeneration", 2)
 }
 
-/// loft-sh/vcluster#3578
 #[test]
 fn status_converges_in_a_tenant_that_drops_fields_and_then_writes_stop() -> Result<()> {
     let mut world =

@@ -30,7 +30,6 @@ fn empty_list() -> Fault {
     Fault::Answer(200, json!({"kind": "PodList", "metadata": {"resourceVersion": "1"}, "items": []}).to_string())
 }
 
-/// rancher/k3k#1021
 #[test]
 fn a_restart_changes_no_pod_and_writes_nothing() -> Result<()> {
     let mut world = World::new("api: {address: 192.0.2.5}, policy: {endpointCIDRs: [192.0.2.0/24]}")?;
@@ -64,7 +63,6 @@ fn a_restart_changes_no_pod_and_writes_nothing() -> Result<()> {
     Ok(())
 }
 
-/// loft-sh/vcluster#493
 #[test]
 fn workloads_outlast_an_unreachable_tenant_and_a_lost_secret() -> Result<()> {
     let world = World::new("")?;
@@ -223,8 +221,12 @@ fn many_unwitnessed_deletions_wait_for_a_person() -> Result<()> {
     remove(&world, 7..8)?;
     world.copy_gone("Pod", "p7")?;
     eventually_eq("host pods", 13, || Ok(world.live_host_pods()?.len()))?;
-    world.edit(json!({"metadata": {"annotations": {"flotilla.dev/confirm": "guess"}}}))?;
-    untouched(&world, &world.live_host_pods()?)?;
+    let uids_while_held = world.live_host_pods()?;
+    world.restart(|tenant| {
+        tenant.edit(json!({"metadata": {"annotations": {"flotilla.dev/confirm": "guess"}}})).map(drop)
+    })?;
+    world.syncing()?;
+    untouched(&world, &uids_while_held)?;
 
     world.confirm(&held)?;
     world.copy_gone("Pod", "p5")?;
@@ -356,4 +358,19 @@ fn pods_named(tenant: &Tenant, names: &[&str]) -> Result<Vec<Value>> {
         .iter()
         .map(|name| tenant.pod(name).and_then(|_| Ok(tenant.copy("Pod", name)?["metadata"]["uid"].take())))
         .collect()
+}
+
+#[test]
+fn an_empty_cluster_that_answers_only_new_requests_confirms_no_deletion() -> Result<()> {
+    let (mut world, empty) = (World::new("")?, TenantCluster::lease()?);
+    let uids = pods(&world, 6)?;
+    world.restart(|tenant| remove(tenant, 0..6))?;
+    let held = world.reports("DeletionsHeld", "UnwitnessedDeletions")?;
+    // The open watches stay with the old cluster, so nothing looks wrong.
+    world.proxy.retarget(&empty);
+    world.confirm(&held)?;
+    world.reports("Ready", "ClusterChanged")?;
+    untouched(&world, &uids)?;
+    world.proxy.retarget(&world.cluster);
+    eventually_eq("host pods", 0, || Ok(world.live_host_pods()?.len()))
 }

@@ -336,3 +336,26 @@ fn objects_that_no_real_server_would_send_stop_only_themselves() -> Result<()> {
     }
     eventually_eq("host pods", 1, || Ok(host()?.list("Pod", &world.home)?.len()))
 }
+
+#[test]
+fn tenants_take_turns_at_the_host() -> Result<()> {
+    let mut world = World::with_flags("", &["--concurrent=1"])?;
+    let (proxy, busy) = (world.proxy_host()?, world.neighbour("")?);
+    world.pod("first")?;
+    world.copy("Pod", "first")?;
+    (0..100).try_for_each(|n| busy.apply(&format!("{{kind: ConfigMap, metadata: {{name: c{n}}}}}")).map(drop))?;
+    proxy.set_rule(|_| Fault::Delay(std::time::Duration::from_millis(150)));
+    busy.configure(json!({"sync": {"configMaps": "All"}}))?;
+    eventually("the burst to begin", || require(busy.on_host("ConfigMap")?.len() > 1))?;
+    let earlier = proxy.seen().len();
+    world.pod("web")?;
+    world.copy("Pod", "web")?;
+
+    // First come, first served would put one call of each of the busy tenant's 16 workers between the pod's two.
+    let creates: Vec<String> =
+        proxy.seen().drain(earlier..).filter(|seen| seen.method == "POST").map(|seen| seen.path).collect();
+    let position = |resource: &str| creates.iter().position(|path| path.contains(resource)).unwrap_or_default();
+    let between = position("/pods") - position("/secrets") - 1;
+    assert!(between < 8, "{creates:?}");
+    world.syncer.kill()
+}

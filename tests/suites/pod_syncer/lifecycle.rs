@@ -125,7 +125,6 @@ fn a_shortened_grace_goes_down_and_a_forced_deletion_does_not() -> Result<()> {
     Ok(())
 }
 
-/// rancher/k3k#454
 #[test]
 fn a_pod_deleted_on_the_host_is_deleted_in_the_tenant() -> Result<()> {
     let world = World::new("")?;
@@ -202,7 +201,6 @@ fn a_pod_that_ran_and_went_while_paused_keeps_its_result_and_does_not_run_again(
     Ok(())
 }
 
-/// loft-sh/vcluster#119
 #[test]
 fn deletion_needs_neither_the_service_account_nor_a_translation() -> Result<()> {
     let world = World::new("")?;

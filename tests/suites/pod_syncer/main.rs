@@ -1,4 +1,4 @@
-//! Tests of pod-syncer on real API servers. A comment above a test names the public report that it guards against.
+//! Tests of pod-syncer on real API servers.
 
 mod changes;
 mod events;

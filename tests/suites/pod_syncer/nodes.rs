@@ -51,12 +51,21 @@ fn a_node_follows_the_host_keeps_its_lease_and_goes_when_unused() -> Result<()> 
 
     world.delete_copy("Pod", "web", force())?;
     world.gone("Pod", "web")?;
-    consistently(A_WHILE, "the Node lingers", || world.cluster.get("Node", "", &node).map(drop))?;
+    world.host.patch_status("Node", "", &node, &json!({"conditions": [{"type": "Ready", "status": "False"}]}))?;
+    node_shows(&world, &node, "/status/conditions/0/status", json!("False"))?;
+    std::thread::sleep(A_WHILE);
+    let renewals = || {
+        Ok::<_, anyhow::Error>(
+            world.proxy.seen().iter().filter(|seen| seen.method == "PATCH" && seen.path.contains("/leases/")).count(),
+        )
+    };
+    let until_it_failed = renewals()?;
+    world.cluster.get("Node", "", &node)?;
     world.cluster.wait_until_gone("Lease", "kube-node-lease", &node)?;
+    assert_eq!(renewals()?, until_it_failed, "a node that is not ready gets no heartbeat");
     require(world.cluster.find("Node", "", &node)?.is_none())
 }
 
-/// loft-sh/vcluster#3756
 #[test]
 fn a_removed_host_node_takes_its_stand_in_and_pods_along() -> Result<()> {
     let world = World::new("")?;

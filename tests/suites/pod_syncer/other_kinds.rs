@@ -6,7 +6,6 @@ use tests::{consistently, eventually};
 
 use crate::world::{A_WHILE, World, apply_in, force, label_key, require};
 
-/// rancher/k3k#339
 #[test]
 fn an_optional_config_map_arrives_changes_and_goes_with_its_original() -> Result<()> {
     let world = World::new("")?;
@@ -100,7 +99,6 @@ fn a_service_selects_its_own_pods_and_follows_its_original() -> Result<()> {
     world.copy_gone("Service", "peers")
 }
 
-/// rancher/k3k#161
 #[test]
 fn the_host_allocates_what_it_cannot_give_and_the_tenant_is_told() -> Result<()> {
     let mut world =
@@ -132,7 +130,6 @@ fn the_host_allocates_what_it_cannot_give_and_the_tenant_is_told() -> Result<()>
     Ok(())
 }
 
-/// loft-sh/vcluster#2719
 #[test]
 fn slices_go_down_in_either_order_until_their_service_has_a_selector() -> Result<()> {
     let world = World::new("policy: {endpointCIDRs: [192.0.2.0/24]}")?;

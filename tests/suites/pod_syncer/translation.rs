@@ -35,7 +35,6 @@ fn environment(tenant: &Tenant, pod: &str) -> Result<BTreeMap<String, String>> {
     Ok(variables)
 }
 
-/// loft-sh/vcluster#170, loft-sh/vcluster#1031
 #[test]
 fn service_links_expand_and_yield_to_the_pods_own_values() -> Result<()> {
     let world = World::new("")?;
@@ -114,7 +113,6 @@ fn the_downward_api_gives_the_tenants_values_and_keeps_them_current() -> Result<
     Ok(())
 }
 
-/// rancher/k3k#336
 #[test]
 fn pods_search_the_tenants_domains_and_find_its_api_server() -> Result<()> {
     let world = World::new("dns: {clusterDomain: dev.local}")?;
@@ -177,7 +175,6 @@ fn pods_search_the_tenants_domains_and_find_its_api_server() -> Result<()> {
     Ok(())
 }
 
-/// loft-sh/vcluster#2958
 #[test]
 fn pods_wait_for_the_tenants_own_dns_service_whose_copy_is_restored() -> Result<()> {
     let world = World::new("dns: {mode: Tenant}")?;
@@ -206,7 +203,6 @@ fn pods_wait_for_the_tenants_own_dns_service_whose_copy_is_restored() -> Result<
     Ok(())
 }
 
-/// loft-sh/vcluster#3684, loft-sh/vcluster#1484
 #[test]
 fn affinity_keeps_its_meaning_and_label_keys_are_merged_once() -> Result<()> {
     let world = World::new("")?;
@@ -232,7 +228,6 @@ fn affinity_keeps_its_meaning_and_label_keys_are_merged_once() -> Result<()> {
     Ok(())
 }
 
-/// loft-sh/vcluster#369
 #[test]
 fn what_we_add_for_a_subdomain_passes_the_pods_own_admission() -> Result<()> {
     let world = World::with_flags("policy: {podSecurity: restricted}", &["--hosts-image=busybox:1"])?;
@@ -281,7 +276,6 @@ fn is_accepted(cluster: &tests::Cluster, token: &str, audiences: &[&str]) -> Res
     Ok(answer["status"]["authenticated"] == true)
 }
 
-/// loft-sh/vcluster#1579, loft-sh/vcluster#3574, rancher/k3k#1140
 #[test]
 fn tokens_are_the_tenants_last_as_asked_and_are_refreshed_in_place() -> Result<()> {
     let world = World::new("")?;

@@ -95,7 +95,7 @@ pub(crate) trait Syncer: Send + Sync + 'static {
         async { Ok(()) }
     }
 
-    /// Runs whenever `start` ran, also after a skip or an error.
+    /// Follows every `start`, whatever came of it.
     fn end(&self, _cx: &Context<'_>) -> impl Future<Output = Result<(), Error>> + Send {
         async { Ok(()) }
     }

@@ -62,6 +62,15 @@ impl Breaker {
         self.released.extend(free);
     }
 
+    /// Takes over a hold of this many deletions from an earlier leader.
+    pub(crate) fn inherit(&mut self, kind: &'static str, held: usize) {
+        if held == 0 {
+            self.copies_when_tripped.remove(kind);
+        } else {
+            self.copies_when_tripped.insert(kind, held);
+        }
+    }
+
     pub(crate) fn holds(&self, host_uid: &str) -> bool {
         self.held.values().any(|uids| uids.contains(host_uid))
     }
@@ -110,6 +119,10 @@ mod tests {
         breaker.judge(&[pods(0..8, 8)], None);
         breaker.judge(&[pods(0..8, 100)], None);
         assert_eq!(breaker.held("Pod"), 8);
+        let mut restarted = Breaker::default();
+        restarted.inherit("Pod", 8);
+        restarted.judge(&[pods(0..8, 100)], None);
+        assert_eq!(restarted.token(), breaker.token());
         breaker.judge(&[pods(0..0, 100)], None);
         assert_eq!(breaker.token(), None);
     }

@@ -14,7 +14,7 @@ use self::{connection::Connection, report::Reporter};
 use crate::{
     api::{DeletionPolicy, SecretKeyRef, SecurityLevel, VirtualClusterSpec, VirtualClusterStatus},
     args::Args,
-    engine::Tenant,
+    engine::{Resource, Tenant},
     plan::{
         health,
         object::Owner,
@@ -131,6 +131,10 @@ impl<R: Record> Supervisor<R> {
         let (tenant, status) = (&self.tenant, &declared.status);
         if !tenant.host.runtime.is_leading() || self.stored_pin.is_none() {
             tenant.dropped_status_fields.lock().extend(status.dropped_pod_status_fields.iter().cloned());
+            for resource in Resource::COPIED {
+                let held = status.counts.get(resource.plural()).map_or(0, |counts| counts.held);
+                tenant.breaker.lock().inherit(resource.name(), held as usize);
+            }
             *tenant.endpoints.lock() = status.endpoints.clone().unwrap_or_default();
         }
         let was_duplicate = status.conditions.get("Ready").is_some_and(|ready| ready.reason == health::DUPLICATE);

@@ -1,4 +1,4 @@
-//! Host pods name their `VirtualCluster` as their controller, so that a drain accepts them.
+//! A host pod's owner is its `VirtualCluster`, because `kubectl drain` refuses pods that nothing controls.
 
 use serde_json::{Value, json};
 

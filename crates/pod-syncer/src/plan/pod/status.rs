@@ -61,6 +61,8 @@ pub(crate) struct Delivery {
 pub(crate) struct Report {
     current: Fields,
     wanted: Fields,
+    /// The host's status.
+    offered: Value,
 }
 
 fn list(status: &Fields, field: &str) -> Vec<Fields> {
@@ -95,17 +97,19 @@ impl Report {
     /// Starts from no change.
     pub(crate) fn new(tenant: &Object) -> Self {
         let current: Fields = tenant.status();
-        Self { wanted: current.clone(), current }
+        Self { wanted: current.clone(), current, offered: Value::Null }
     }
 
     fn condition(&self, kind: &str) -> Option<Fields> {
-        list(&self.current, "conditions").into_iter().find(|condition| text(condition, "type") == kind)
+        let conditions = self.current.get("conditions")?.as_array()?;
+        conditions.iter().find(|condition| condition["type"] == kind)?.as_object().cloned()
     }
 
     /// Sets or removes a condition, keeping the order of the others.
     fn put(&mut self, kind: &str, condition: Option<Fields>) {
-        let mut conditions = list(&self.wanted, "conditions");
-        match (conditions.iter().position(|present| text(present, "type") == kind), condition) {
+        let mut conditions =
+            if let Some(Value::Array(all)) = self.wanted.remove("conditions") { all } else { Vec::new() };
+        match (conditions.iter().position(|present| present["type"] == kind), condition.map(Value::from)) {
             (Some(index), Some(condition)) => conditions[index] = condition,
             (Some(index), None) => drop(conditions.remove(index)),
             (None, condition) => conditions.extend(condition),
@@ -178,6 +182,7 @@ impl Report {
             self.declare(RESIZE_PENDING, "True", "Infeasible", message, now);
         }
         if !bound && !is_final(&from) {
+            self.offered = from.into();
             return;
         }
 
@@ -207,6 +212,7 @@ impl Report {
             }
             set(&mut self.wanted, field, Some(statuses.into()));
         }
+        self.offered = from.into();
     }
 
     /// Gives a pod whose containers are gone a terminal phase, unless it has one.
@@ -239,6 +245,9 @@ impl Report {
 
     /// The merge patch, unless the only difference is in fields that the tenant is known to drop.
     pub(crate) fn patch(&self, dropped: &BTreeSet<String>) -> Option<Value> {
+        if self.current == self.wanted {
+            return None;
+        }
         let (current, wanted) = (Value::from(self.current.clone()), Value::from(self.wanted.clone()));
         let mut lacking = BTreeSet::new();
         let differs = !compare(&wanted, &current, "", &mut lacking) || !lacking.is_subset(dropped);
@@ -249,18 +258,19 @@ impl Report {
     pub(crate) fn learn(&self, stored: &Object, dropped: &mut BTreeSet<String>) {
         const MOST: usize = 64;
         let (wanted, stored) = (Value::from(self.wanted.clone()), stored.status::<Value>());
-        let mut kept = BTreeSet::new();
-        paths(&stored, "", &mut kept);
         let mut lacking = BTreeSet::new();
         compare(&wanted, &stored, "", &mut lacking);
+        // The paths are shown on the host, so none may be the tenant's invention.
+        lacking.retain(|path| has_path(&self.offered, path));
         dropped.extend(lacking.into_iter().take(MOST.saturating_sub(dropped.len())));
-        dropped.retain(|path| !kept.contains(path));
+        dropped.retain(|path| !has_path(&stored, path));
     }
 }
 
 /// Whether `actual` is `wanted`, but for missing fields, whose paths are added to `lacking`. Null counts as missing.
 fn compare(wanted: &Value, actual: &Value, path: &str, lacking: &mut BTreeSet<String>) -> bool {
     match (wanted, actual) {
+        _ if wanted == actual => true,
         (Value::Object(wanted), Value::Object(actual)) => {
             let mut same = actual.iter().all(|(field, value)| value.is_null() || wanted.contains_key(field));
             for (field, value) in wanted {
@@ -278,16 +288,20 @@ fn compare(wanted: &Value, actual: &Value, path: &str, lacking: &mut BTreeSet<St
                 wanted.iter().zip(actual).filter(|(wanted, actual)| !compare(wanted, actual, path, lacking));
             differing.count() == 0 && wanted.len() == actual.len()
         }
-        _ => wanted == actual,
+        _ => false,
     }
 }
 
-fn paths(value: &Value, path: &str, found: &mut BTreeSet<String>) {
-    value.as_array().into_iter().flatten().for_each(|item| paths(item, path, found));
-    for (field, value) in value.as_object().into_iter().flatten() {
-        let path = format!("{path}.{field}");
-        paths(value, &path, found);
-        found.insert(path);
+/// Whether a field is at this path, in any item of the lists on the way.
+fn has_path(value: &Value, path: &str) -> bool {
+    match value {
+        _ if path.is_empty() => true,
+        Value::Array(items) => items.iter().any(|item| has_path(item, path)),
+        Value::Object(fields) => fields.iter().any(|(field, value)| {
+            let rest = path.strip_prefix('.').and_then(|path| path.strip_prefix(field.as_str()));
+            rest.is_some_and(|rest| has_path(value, rest))
+        }),
+        _ => false,
     }
 }
 

@@ -271,11 +271,12 @@ fn a_terminal_phase_is_final() {
 fn a_field_that_the_tenant_drops_is_a_difference_only_once() {
     let app = |user: Value| json!({"containerStatuses": [{"name": "app", "user": user}]});
     let stored = json!({"containerStatuses": [{"name": "app"}]});
-    let (first, mut dropped) = (report(stored.clone(), app(json!({"linux": {}})), true), BTreeSet::new());
+    let current = json!({"containerStatuses": [{"name": "app"}], "invented": 1});
+    let (first, mut dropped) = (report(current, app(json!({"linux": {}})), true), BTreeSet::new());
     assert!(first.patch(&dropped).is_some());
     first.learn(&object(json!({"status": stored})), &mut dropped);
     assert_eq!(to_json(&dropped), json!([".containerStatuses.user"]));
-    assert_eq!(first.patch(&dropped), None);
+    assert_eq!(report(stored, app(json!({"linux": {}})), true).patch(&dropped), None);
     first.learn(&object(json!({"status": app(json!({"linux": {}}))})), &mut dropped);
     assert!(dropped.is_empty());
 }
