@@ -92,7 +92,8 @@ impl Client {
 
     /// Follows a kind for some seconds, beginning with an `ADDED` for each object that exists.
     pub fn watch(&self, kind: &str, namespace: &str, seconds: u32) -> Result<Stream> {
-        let path = format!("{}?watch=true&timeoutSeconds={seconds}", self.path(kind, namespace, "")?);
+        // Without a version the server waits for its cache to catch up with etcd, and on etcd 3.4 may give up.
+        let path = format!("{}?watch=true&resourceVersion=0&timeoutSeconds={seconds}", self.path(kind, namespace, "")?);
         let lines = BufReader::new(self.send("GET", &path, JSON, None)?.into_reader()).lines();
         Ok(Box::new(lines.map(|line| Ok(serde_json::from_str(&line?)?))))
     }
