@@ -161,19 +161,33 @@ impl<T> Store<T> {
     }
 
     /// Replaces a scope by a whole list. A name with a new UID gives a deletion and then a creation.
+    ///
+    /// Readers have acted on recorded objects, so one that the list has left behind gives a difference of its own.
     pub(super) fn replace(&mut self, scope: usize, version: &str, list: Vec<Object<T>>) -> Vec<Difference<T>> {
         let listed: HashSet<_> = list.iter().map(|object| (&object.key, &object.uid)).collect();
         let within = &self.scopes[scope];
         let is_gone = |old: &&Object<T>| within.holds(&old.key) && !listed.contains(&(&old.key, &old.uid));
         let gone: Vec<_> = self.watched.iter().map(|old| &old.0).filter(is_gone).cloned().collect();
+        let is_passed = |old: &&Object<T>| within.holds(&old.key) && number(&old.resource_version) <= number(version);
+        let (recorded_gone, recorded): (Vec<_>, Vec<_>) =
+            self.ahead.iter().map(|old| &old.0).filter(is_passed).cloned().partition(|old| is_gone(&old));
+        let is_unannounced = |old: &Object<T>| self.watched(&old.key).is_none_or(|watched| watched.uid != old.uid);
+        let unannounced: Vec<_> = recorded_gone.into_iter().filter(is_unannounced).collect();
+        let mut recorded: HashSet<_> = recorded.into_iter().map(ByKey).collect();
         // After a restore from backup versions start lower, and a recorded object would stay ahead for ever.
         self.ahead.retain(|object| !within.holds(&object.0.key));
         self.advance(scope, version);
 
         let mut differences: Vec<_> = gone.iter().map(|old| (self.remove(&old.key), None)).collect();
+        differences.extend(unannounced.into_iter().map(|old| (Some(old), None)));
         for object in list {
             if self.watched(&object.key).is_none_or(|old| old.resource_version != object.resource_version) {
-                differences.push((self.insert(object.clone()), Some(object)));
+                differences.push((self.insert(object.clone()), Some(object.clone())));
+            }
+            if let Some(old) =
+                recorded.take(&object.key).filter(|old| old.0.resource_version != object.resource_version)
+            {
+                differences.push((Some(old.0), Some(object)));
             }
         }
         differences
@@ -239,6 +253,22 @@ mod tests {
         store.advance(0, "6");
         store.record(&object("a", "x", "u", 5, "blue"));
         assert!(store.get(&key).is_none(), "a late answer must not revive a deleted object");
+    }
+
+    #[test]
+    fn a_relist_reports_the_undoing_of_a_write_that_only_readers_saw() {
+        let mut store = store(&["a"]);
+        store.replace(0, "2", vec![object("a", "reverted", "r", 1, "red"), object("a", "gone", "g", 2, "red")]);
+        for (name, uid, version) in [("reverted", "r", 3), ("gone", "g", 4), ("brief", "b", 5), ("kept", "k", 6)] {
+            store.record(&object("a", name, uid, version, "blue"));
+        }
+        store.record(&object("a", "after-the-list", "a", 10, "blue"));
+
+        let list = vec![object("a", "reverted", "r", 7, "red"), object("a", "kept", "k", 6, "blue")];
+        let name =
+            |side: Option<Object<_>>| side.map_or("-".into(), |object| object.uid.clone() + &object.resource_version);
+        let seen: Vec<_> = store.replace(0, "9", list).into_iter().map(|(old, new)| name(old) + &name(new)).collect();
+        assert_eq!(seen, ["g2-", "b5-", "r1r7", "r3r7", "-k6"]);
     }
 
     #[test]
