@@ -46,12 +46,14 @@ impl InFlight<'_> {
     fn succeed(self, version: &str, watch_was_first: bool) -> bool {
         let mut ledger = self.0.0.lock();
         let shown = ledger.in_flight.remove(self.1).unwrap_or_default();
-        // Versions are shown in order, and the write vouches for all that came before its own.
-        let from_ours = shown.iter().skip_while(|shown| *shown != version).count();
-        if from_ours == 0 && watch_was_first {
+        // The write vouches for all that came before its version, which is itself never shown if the write changed
+        // nothing or a relist skipped it. Versions that cannot be compared count as later.
+        let is_earlier = |shown: &str| matches!((shown.parse::<u64>(), version.parse()), (Ok(a), Ok(b)) if a < b);
+        let latest = shown.last().filter(|shown| !is_earlier(shown));
+        if latest.is_none() && watch_was_first {
             ledger.about_to_be_shown.insert(version.to_owned());
         }
-        from_ours > 1
+        latest.is_some_and(|latest| latest != version)
     }
 }
 
@@ -103,5 +105,28 @@ impl<T> StatusWriter<T> {
             }
         }
         Err(error)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether a write that gave version 10 was overtaken, if the handler was shown these versions meanwhile.
+    fn is_overtaken(shown: &[&str]) -> bool {
+        let (writes, key) = (OwnWrites::default(), Key::new("shop", "web"));
+        let in_flight = writes.begin(&key);
+        writes.0.lock().in_flight.insert(key.clone(), shown.iter().map(ToString::to_string).collect());
+        in_flight.succeed("10", false)
+    }
+
+    #[test]
+    fn a_later_change_is_noticed_even_if_our_own_version_is_never_shown() {
+        assert!(!is_overtaken(&[]));
+        assert!(!is_overtaken(&["9"]));
+        assert!(!is_overtaken(&["9", "10"]));
+        assert!(is_overtaken(&["10", "11"]));
+        // A write that changed nothing makes no event, and a relist skips versions.
+        assert!(is_overtaken(&["11"]));
     }
 }
