@@ -8,6 +8,8 @@ local error, next, pcall, rawset, select, setmetatable, type, unpack =
 local plain_tostring, concat, sort, format, gsub = tostring, table.concat, table.sort, string.format, string.gsub
 
 local MAX_STRING_ARGUMENT = 1000000
+-- Up to this length Go sorts by insertion, which keeps ties in order.
+local MAX_INSERTION_SORT = 12
 
 local function text(value)
   if type(value) == "number" then return host.number_text(value) end
@@ -35,13 +37,28 @@ function print(...)
   host.print(concat(words, "\t") .. "\n")
 end
 
-function table.concat(list, ...)
+-- A range is cut to the list's own.
+function table.concat(list, separator, first, last)
   if type(list) == "table" then
     local texts = {}
     for key, value in next, list do texts[key] = type(value) == "number" and text(value) or value end
+    if type(first) == "number" and first < 1 then first = 1 end
+    if type(last) == "number" and last > #list then last = #list end
     list = texts
   end
-  return relay("concat", pcall(concat, list, ...))
+  return relay("concat", pcall(concat, list, separator, first, last))
+end
+
+function table.sort(list, precedes)
+  if type(list) ~= "table" or type(precedes) ~= "function" or #list > MAX_INSERTION_SORT then
+    return relay("sort", pcall(sort, list, precedes))
+  end
+  for unsorted = 2, #list do
+    for i = unsorted, 2, -1 do
+      if not precedes(list[i], list[i - 1]) then break end
+      list[i], list[i - 1] = list[i - 1], list[i]
+    end
+  end
 end
 
 -- As in Go, %s takes a value of any type, and so does %v.

@@ -55,6 +55,32 @@ fn pairs_follows_insertion_order() {
 }
 
 #[test]
+fn sorting_a_short_list_keeps_ties_in_order() {
+    let sorted = |comparison: &str| {
+        let body = format!(
+            "table.sort(obj.spec, function(a, b) return a:sub(1, 1) {comparison} b:sub(1, 1) end)
+            obj.status = {{list = table.concat(obj.spec, ' ')}}"
+        );
+        run(&body, json!(["b1", "a1", "b2", "a2", "b3", "a3"])).unwrap().unwrap()["list"].take()
+    };
+    assert_eq!(sorted("<"), "a1 a2 a3 b1 b2 b3");
+    assert_eq!(sorted("<="), "a3 a2 a1 b3 b2 b1");
+    for length in [0, 12, 13] {
+        let body = "table.sort(obj.spec) obj.status = {list = table.concat(obj.spec, ' ')}";
+        let expected = (0..length).map(|n| n.to_string()).collect::<Vec<_>>().join(" ");
+        assert_eq!(run(body, (0..length).rev().collect()), Ok(Some(json!({"list": expected}))));
+    }
+    assert!(error("table.sort(nil)").starts_with("luaScript:2: bad argument #1 to 'sort'"));
+    assert!(error("table.sort({1, 'a'})").starts_with("luaScript:2: attempt to compare"));
+}
+
+#[test]
+fn a_range_to_concatenate_may_exceed_the_list() {
+    let joined = |range: &str| value(&format!("table.concat({{'a', 'b'}}, ',', {range})"));
+    assert_eq!(["1, 5", "0, 1", "2", "3", "nil, 9"].map(joined), ["a,b", "a", "b", "", "a,b"]);
+}
+
+#[test]
 fn a_script_too_large_to_adapt_runs_as_written() {
     assert_eq!(value(&["'x'"; 150].join(" .. ")), "x".repeat(150));
 }
