@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::api::TypeName;
 use crate::api::config::{CUSTOMIZATION_KIND, Customization, WebhookConfiguration};
-use crate::lua::{Printing, Script, ScriptError};
+use crate::lua::{Patience, Printing, Script, ScriptError};
 use crate::plan::rules::{self, Family, Input, Rule, RuleError};
 use crate::plan::template::{hold_generation, keep_times};
 use crate::webhook::{Webhook, WebhookError};
@@ -58,10 +58,11 @@ impl Interpreter {
         &self,
         input: Input<'_>,
         karmada: Option<&Client>,
+        patience: Patience,
     ) -> Result<Option<Value>, InterpreterError> {
         let whole = input.template.whole.as_deref().unwrap_or(RawValue::NULL);
         let mut status = match self {
-            Self::Script(_, script) => script.aggregate(whole, input.items).await?,
+            Self::Script(_, script) => script.aggregate(whole, input.items, patience).await?,
             Self::Webhook(_, webhook) => {
                 webhook.aggregate(karmada.ok_or(InterpreterError::Offline)?, whole, input.items).await?
             }

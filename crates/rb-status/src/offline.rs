@@ -17,7 +17,7 @@ use crate::api::template::Template;
 use crate::api::work::{WireWork, Work};
 use crate::api::{Identity, Scope};
 use crate::interpreters::Interpreters;
-use crate::lua::Printing;
+use crate::lua::{Patience, Printing};
 use crate::plan::rules::Input;
 use crate::plan::{self, items};
 
@@ -142,7 +142,7 @@ impl Objects {
             let (rule, status) = match interpreters.find(&identity.type_name) {
                 Some(interpreter) => {
                     let input = Input { template: &template, items: &items, awaits_clusters, now: Timestamp::now() };
-                    let status = interpreter.aggregate(input, None).await;
+                    let status = interpreter.aggregate(input, None, Patience::Full).await;
                     (interpreter.to_string(), status.map_err(|error| anyhow!("{identity}: {interpreter}: {error}"))?)
                 }
                 None => ("none".into(), template.parse_status()?),

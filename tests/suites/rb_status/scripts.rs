@@ -1,5 +1,6 @@
 //! Users' Lua scripts in the running controller.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -121,6 +122,23 @@ fn a_script_that_never_ends_is_named_and_holds_up_no_other_binding() -> Result<(
 
     stuck[0].patch(json!({"spec": {"stuck": false}}))?;
     stuck[0].expect("/size", json!(2))
+}
+
+#[test]
+fn a_healthy_binding_does_not_wait_for_stuck_ones_to_time_out() -> Result<()> {
+    const STUCK: usize = 32;
+    let world = world_with_script("while obj.spec.stuck do end obj.status = {done = true}")?;
+    for n in 0..STUCK {
+        world.widget(&format!("stuck-{n}"), json!({"stuck": true}))?;
+    }
+    // A start takes bindings by name, so this one is among the last in the queue.
+    let well = world.widget("well", json!({}))?;
+    let controller = world.start()?;
+    well.expect("/done", json!(true))?;
+    let overruns = controller.log_entries().into_iter().filter(|entry| entry["reason"] == "InterpreterOverran");
+    let timed_out: HashSet<_> = overruns.map(|entry| entry["name"].to_string()).collect();
+    assert!(timed_out.len() < STUCK * 2 / 3, "{} scripts had to time out first", timed_out.len());
+    Ok(())
 }
 
 #[test]

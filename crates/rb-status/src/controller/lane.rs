@@ -1,6 +1,6 @@
 //! The second stage, for one kind: aggregates a binding's items and writes its template's status.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::api::TypeName;
 use crate::api::binding::Binding;
 use crate::api::template::Template;
 use crate::interpreters::{Interpreter, InterpreterError};
+use crate::lua::{Patience, ScriptError};
 use crate::plan::binding::awaits_clusters;
 use crate::plan::rules::{self, Input};
 use crate::plan::template::status_operation;
@@ -25,6 +26,7 @@ use crate::plan::template::status_operation;
 const CONTROLLER: &str = "template-status-controller";
 /// Each is a process that may use all the memory that a script is allowed.
 const MAX_SCRIPT_WORKERS: usize = 4;
+const MAX_SLOW_WORKERS: usize = 2;
 /// The reason of a failure that sends a binding to quarantine.
 const OVERRAN: &str = "InterpreterOverran";
 const QUARANTINE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
@@ -32,7 +34,7 @@ const QUARANTINE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duratio
 /// Dropping it stops the lane's workers, its watch and its script's processes.
 pub(super) struct RunningLane {
     queue: Queue<Key>,
-    _controllers: [Task; 2],
+    _controllers: [Task; 3],
 }
 
 struct Lane {
@@ -41,9 +43,21 @@ struct Lane {
     interpreter: Interpreter,
     templates: Templates,
     queue: Queue<Key>,
-    /// Bindings whose last aggregation hung or crashed share one worker, and leave the others to healthy bindings.
+    slow: Queue<Key>,
     quarantine: Queue<Key>,
-    quarantined: Mutex<HashSet<Key>>,
+    /// The bindings that are not on the ordinary track.
+    sidetracked: Mutex<HashMap<Key, Track>>,
+}
+
+/// Each has its own queue and workers, so that costly bindings wait only for each other.
+#[derive(Clone, Copy, PartialEq)]
+enum Track {
+    /// A script gets a brief run.
+    Ordinary,
+    /// The brief run was not enough.
+    Slow,
+    /// The last aggregation hung or crashed.
+    Quarantine,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,6 +66,8 @@ enum Outcome {
     Unchanged,
     /// There is no template to write to.
     Skipped,
+    /// The script needs the slow track.
+    Deferred,
 }
 
 enum Step {
@@ -77,16 +93,20 @@ impl RunningLane {
             templates: Templates::new(context, discovery, type_name, interpreter.is_custom(), &queue),
             interpreter,
             queue: queue.clone(),
+            slow: Queue::new(CONTROLLER),
             quarantine: Queue::new(CONTROLLER),
-            quarantined: Mutex::default(),
+            sidetracked: Mutex::default(),
         });
-        let spawn = |controller: Controller<Key>, in_quarantine| {
+        let spawn = |controller: Controller<Key>, track| {
             let lane = lane.clone();
-            runtime.spawn("templates", controller.run(move |key| lane.clone().take_turn(key, in_quarantine)))
+            runtime.spawn("templates", controller.run(move |key| lane.clone().take_turn(key, track)))
         };
-        let healthy = spawn(Controller::new(runtime, &queue).workers(workers), false);
-        let suspect = spawn(Controller::new(runtime, &lane.quarantine).workers(1).backoff(QUARANTINE_BACKOFF), true);
-        Self { queue, _controllers: [healthy, suspect] }
+        let controllers = [
+            spawn(Controller::new(runtime, &queue).workers(workers), Track::Ordinary),
+            spawn(Controller::new(runtime, &lane.slow).workers(workers.min(MAX_SLOW_WORKERS)), Track::Slow),
+            spawn(Controller::new(runtime, &lane.quarantine).workers(1).backoff(QUARANTINE_BACKOFF), Track::Quarantine),
+        ];
+        Self { queue, _controllers: controllers }
     }
 
     pub(super) fn add(&self, binding: Key, urgent: bool) {
@@ -95,23 +115,37 @@ impl RunningLane {
 }
 
 impl Lane {
-    async fn take_turn(self: Arc<Self>, key: Key, in_quarantine: bool) -> Result<Action, Failure> {
-        if self.quarantined.lock().contains(&key) != in_quarantine {
-            (if in_quarantine { &self.queue } else { &self.quarantine }).add(key);
+    async fn take_turn(self: Arc<Self>, key: Key, track: Track) -> Result<Action, Failure> {
+        let assigned = self.sidetracked.lock().get(&key).copied().unwrap_or(Track::Ordinary);
+        if assigned != track {
+            self.queue_of(assigned).add(key);
             return Ok(Action::Done);
         }
         self.context.works.ensure_current().await?;
         let news = self.context.news.take(&key);
-        let result = self.reconcile(&key, news).await;
+        let patience = if track == Track::Ordinary { Patience::Brief } else { Patience::Full };
+        let result = self.reconcile(&key, news, patience).await;
         self.measure(&result, news);
-        if result.is_err() {
+        if matches!(result, Err(_) | Ok(Outcome::Deferred)) {
             self.context.news.post(&key, news);
         }
         match &result {
-            Err(failure) if failure.reason == OVERRAN => self.quarantined.lock().insert(key),
-            _ => self.quarantined.lock().remove(&key),
-        };
+            Ok(Outcome::Deferred) => {
+                self.sidetracked.lock().insert(key.clone(), Track::Slow);
+                if news.urgent { self.slow.add(key) } else { self.slow.add_all_background([key]) }
+            }
+            Err(failure) if failure.reason == OVERRAN => _ = self.sidetracked.lock().insert(key, Track::Quarantine),
+            _ => _ = self.sidetracked.lock().remove(&key),
+        }
         result.map(|_| Action::Done)
+    }
+
+    fn queue_of(&self, track: Track) -> &Queue<Key> {
+        match track {
+            Track::Ordinary => &self.queue,
+            Track::Slow => &self.slow,
+            Track::Quarantine => &self.quarantine,
+        }
     }
 
     fn measure(&self, result: &Result<Outcome, Failure>, news: News) {
@@ -119,6 +153,7 @@ impl Lane {
             Ok(Outcome::Written) => "written",
             Ok(Outcome::Unchanged) => "unchanged",
             Ok(Outcome::Skipped) => "skipped",
+            Ok(Outcome::Deferred) => return,
             Err(failure) if failure.class == Class::Conflict => return,
             Err(_) => "error",
         };
@@ -128,7 +163,7 @@ impl Lane {
         }
     }
 
-    async fn reconcile(&self, key: &Key, news: News) -> Result<Outcome, Failure> {
+    async fn reconcile(&self, key: &Key, news: News, patience: Patience) -> Result<Outcome, Failure> {
         let Some(bindings) = self.context.bindings.of(key) else { return Ok(Outcome::Skipped) };
         let mut live = None;
         for _ in 0..MAX_WRITE_TRIES {
@@ -142,7 +177,7 @@ impl Lane {
             let Some((source, template)) = found else { return Ok(Outcome::Skipped) };
 
             let kind = source.objects.api.kind();
-            match self.update(bindings, binding, &source, &template, news).await {
+            match self.update(bindings, binding, &source, &template, news, patience).await {
                 Ok(Step::Done(outcome)) => return Ok(outcome),
                 Ok(Step::Sent(Attempt::Outdated(None))) => return Ok(Outcome::Skipped),
                 Ok(Step::Sent(Attempt::Outdated(now))) => live = now,
@@ -194,6 +229,7 @@ impl Lane {
         source: &Source,
         cached: &Cached<Template>,
         news: News,
+        patience: Patience,
     ) -> Result<Step, Failure> {
         let Some(collected) = self.context.works.collect(bindings.scope, binding) else {
             return Ok(Step::Done(Outcome::Skipped));
@@ -204,8 +240,10 @@ impl Lane {
         let items = &collected.items;
         let input =
             Input { template, items, awaits_clusters: awaits_clusters(&binding.spec, items), now: Timestamp::now() };
-        let new = self.interpreter.aggregate(input, Some(self.context.runtime.client())).await;
-        let new = new.map_err(|error| self.interpreter_failure(&error))?;
+        let new = match self.interpreter.aggregate(input, Some(self.context.runtime.client()), patience).await {
+            Err(InterpreterError::Script(ScriptError::Unfinished)) => return Ok(Step::Done(Outcome::Deferred)),
+            new => new.map_err(|error| self.interpreter_failure(&error))?,
+        };
         if self.is_unchanged(new.as_ref(), template.parse_status().ok().flatten().as_ref(), news) {
             return Ok(Step::Done(Outcome::Unchanged));
         }

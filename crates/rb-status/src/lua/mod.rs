@@ -22,6 +22,7 @@ use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+pub(crate) use self::worker::Patience;
 use self::worker::Reply;
 use crate::api::binding::Item;
 
@@ -36,6 +37,8 @@ pub(crate) enum ScriptError {
     Failed(String),
     #[error("the script ran for more than {} s; look for a loop that does not end", worker::TIME_LIMIT.as_secs())]
     TimedOut,
+    #[error("the script needs more than a brief run")]
+    Unfinished,
     #[error("the script's process ended without a result; look for a very long pattern or very deep nesting")]
     Crashed,
     #[error("cannot start a process for the script: {0}")]
@@ -69,7 +72,12 @@ impl Script {
     }
 
     /// Calls `AggregateStatus` and gives the status of the object that it returns.
-    pub(crate) async fn aggregate(&self, template: &RawValue, items: &[Item]) -> Result<Option<Value>, ScriptError> {
+    pub(crate) async fn aggregate(
+        &self,
+        template: &RawValue,
+        items: &[Item],
+        patience: Patience,
+    ) -> Result<Option<Value>, ScriptError> {
         let idle = self.idle.get_or_init(|| {
             let idle = Arc::default();
             tokio::spawn(retire_idle_workers(Arc::downgrade(&idle)));
@@ -80,10 +88,11 @@ impl Script {
             Some(worker) => worker,
             None => Worker::spawn(self.printing).map_err(ScriptError::Spawn)?,
         };
-        let reply = tokio::time::timeout(REPLY_DEADLINE, worker.call(&self.source, template, items)).await;
+        let reply = tokio::time::timeout(REPLY_DEADLINE, worker.call(&self.source, &(template, items, patience))).await;
         let result = match reply {
             Ok(Ok(Reply::Status(status))) => Ok(status),
             Ok(Ok(Reply::Failed(message))) => Err(ScriptError::Failed(message)),
+            Ok(Ok(Reply::Unfinished)) => return Err(ScriptError::Unfinished),
             Ok(Ok(Reply::TimedOut)) | Err(_) => return Err(ScriptError::TimedOut),
             Ok(Err(_)) => return Err(ScriptError::Crashed),
         };
@@ -130,11 +139,11 @@ impl Worker {
         matches!(self.process.try_wait(), Ok(None)).then_some(self)
     }
 
-    async fn call(&mut self, source: &str, template: &RawValue, items: &[Item]) -> io::Result<Reply> {
+    async fn call(&mut self, source: &str, request: &impl Serialize) -> io::Result<Reply> {
         if !std::mem::replace(&mut self.has_source, true) {
             self.send(&source).await?;
         }
-        self.send(&(template, items)).await?;
+        self.send(request).await?;
         let mut line = Vec::new();
         (&mut self.replies).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).await?;
         Ok(serde_json::from_slice(&line)?)

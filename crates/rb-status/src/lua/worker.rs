@@ -1,11 +1,12 @@
 //! The child process that runs one script.
 //!
-//! It reads lines of JSON: first the source, then `[template, items]` for each call, which it answers with a [`Reply`].
+//! It reads lines of JSON: first the source, then `[template, items, patience]` for each call, which gets a [`Reply`].
 
 use std::io::{self, BufRead, Write};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
+use mlua::{Function, Lua, LuaOptions, StdLib};
 use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,12 +15,25 @@ use super::sandbox::Program;
 
 pub(crate) const SUBCOMMAND: &str = "lua-worker";
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
+/// Processor time, so that a busy machine does not make every script look slow.
+const BRIEF_LIMIT_SECONDS: f64 = 0.05;
+const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 const STACK_BYTES: usize = 8 << 20;
+
+/// How long a call may run.
+#[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
+pub(crate) enum Patience {
+    /// Enough for an ordinary script. The caller repeats a call that needs more where it is in nobody's way.
+    Brief,
+    Full,
+}
 
 #[derive(Deserialize, Serialize)]
 pub(super) enum Reply {
     Status(Option<Value>),
     Failed(String),
+    /// The worker's last reply, if patience was brief.
+    Unfinished,
     /// The worker's last reply.
     TimedOut,
 }
@@ -41,21 +55,42 @@ pub(crate) fn serve() -> io::Result<()> {
         })
     })?;
 
+    let lua = Lua::new_with(StdLib::OS, LuaOptions::default()).map_err(lua_failure)?;
+    let clock = lua.load("os.clock").eval().map_err(lua_failure)?;
     for line in lines {
         let reply = match serde_json::from_str(&line?) {
-            Ok(call) => {
-                send_call.send(call).map_err(io::Error::other)?;
-                match replies.recv_timeout(TIME_LIMIT) {
-                    Err(RecvTimeoutError::Timeout) => Reply::TimedOut,
-                    reply => reply.map_err(io::Error::other)?,
-                }
+            Ok((template, items, patience)) => {
+                send_call.send((template, items)).map_err(io::Error::other)?;
+                await_reply(&replies, patience, &clock)?
             }
             Err(error) => Reply::Failed(format!("the template or a member's status cannot be read: {error}")),
         };
         writeln!(io::stdout(), "{}", serde_json::to_string(&reply)?)?;
-        if matches!(reply, Reply::TimedOut) {
+        if matches!(reply, Reply::Unfinished | Reply::TimedOut) {
             break;
         }
     }
     Ok(())
+}
+
+/// `clock` gives the seconds of processor time that this process has used.
+fn await_reply(replies: &Receiver<Reply>, patience: Patience, clock: &Function) -> io::Result<Reply> {
+    let used = || clock.call::<f64>(()).map_err(lua_failure);
+    let (began, used_before) = (Instant::now(), used()?);
+    loop {
+        match replies.recv_timeout(CHECK_INTERVAL) {
+            Err(RecvTimeoutError::Timeout) => {}
+            reply => return reply.map_err(io::Error::other),
+        }
+        if began.elapsed() >= TIME_LIMIT {
+            return Ok(Reply::TimedOut);
+        }
+        if patience == Patience::Brief && used()? - used_before > BRIEF_LIMIT_SECONDS {
+            return Ok(Reply::Unfinished);
+        }
+    }
+}
+
+fn lua_failure(error: mlua::Error) -> io::Error {
+    io::Error::other(error.to_string())
 }
