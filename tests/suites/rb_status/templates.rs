@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use tests::{Binary, Proxy, User};
+use tests::{Binary, Fault, Proxy, User};
 
 use crate::world::{World, condition, running, stays, with, workload_spec};
 
@@ -39,6 +39,23 @@ fn an_overwritten_status_is_restored_and_other_fields_are_kept() -> Result<()> {
     web.expect("/replicas", json!(2))?;
     web.patch_status(json!({"replicas": 9, "readyReplicas": 9, "collisionCount": 1}))?;
     web.expect("", json!({"replicas": 2, "observedGeneration": 1, "collisionCount": 1}))
+}
+
+#[test]
+fn a_status_overwritten_before_the_watch_first_works_is_restored() -> Result<()> {
+    let world = World::new()?;
+    let proxy = Proxy::start(world.cluster)?;
+    proxy.set_rule(
+        |seen| {
+            if seen.path.contains("/deployments?") { Fault::status(500, "InternalError") } else { Fault::None }
+        },
+    );
+    let web = world.deployment("web", &[2])?;
+    let _controller = world.start_behind(&proxy, &[])?;
+    web.expect("/replicas", json!(2))?;
+    web.patch_status(json!({"replicas": 9}))?;
+    proxy.heal();
+    web.expect("/replicas", json!(2))
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The templates of one kind: finds the kind, watches its objects, and wakes their bindings.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use common::{ApiError, Cache, Cached, Change, Discovery, Key, Origin, Queue, Served, Watch};
@@ -77,7 +78,9 @@ impl Templates {
         let is_watched = served.has_subresource("status") && served.verbs.iter().any(|verb| verb == "watch");
         let own_writes = OwnWrites::default();
         let cache = if is_watched {
-            let waker = self.waker(own_writes.clone(), watch.reader());
+            let has_failed = Arc::new(AtomicBool::new(false));
+            let waker = self.waker(own_writes.clone(), watch.reader(), has_failed.clone());
+            let watch = watch.on_state(move |state| _ = has_failed.fetch_or(state.error.is_some(), Ordering::Relaxed));
             watch.namespaces(&self.context.runtime.args().namespaces).on_change(waker).start()
         } else {
             watch.reader()
@@ -85,11 +88,17 @@ impl Templates {
         Source { objects: StatusWriter { api: client.api(&served.kind), cache, own_writes }, served, is_watched }
     }
 
-    fn waker(&self, own_writes: OwnWrites, cache: Cache<Template>) -> impl Fn(&Change<'_, Template>) + use<> {
+    fn waker(
+        &self,
+        own_writes: OwnWrites,
+        cache: Cache<Template>,
+        has_failed: Arc<AtomicBool>,
+    ) -> impl Fn(&Change<'_, Template>) + use<> {
         let (bindings, type_name, queue) = (self.context.bindings.clone(), self.type_name.clone(), self.queue.clone());
         move |change| {
-            // The reconciles that started the watch are waiting for its first list.
-            if change.origin == Origin::InitialList || change.new.is_none() || own_writes.covers(change, &cache) {
+            // The reconciles that started the watch are waiting for its first list, unless it failed them.
+            let is_awaited = change.origin == Origin::InitialList && !has_failed.load(Ordering::Relaxed);
+            if is_awaited || change.new.is_none() || own_writes.covers(change, &cache) {
                 return;
             }
             let keys = || bindings.of_template(&type_name, &change.object().key);
