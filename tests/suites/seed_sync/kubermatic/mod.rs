@@ -35,16 +35,9 @@ impl Installation {
         self.start_via(self.master.url())
     }
 
-    /// Runs the controller with the documented rights and no more.
+    /// Runs the controller with its chart's rights.
     fn start_via(&self, url: &str) -> Result<Binary> {
-        let user = User::new_limited()?;
-        let rules = json!([
-            {"apiGroups": ["kubermatic.k8c.io"], "resources": ["seeds"], "verbs": ["get", "list", "watch", "patch"]},
-            {"apiGroups": ["kubermatic.k8c.io"], "resources": ["kubermaticconfigurations"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list", "watch"]},
-            {"apiGroups": ["", "events.k8s.io"], "resources": ["events"], "verbs": ["create", "patch"]},
-        ]);
-        self.master.grant(&user, "", &rules)?;
+        let user = User::new_admin()?;
         let binary = Binary::spawn("seed-sync", url, &user, &["--mode=kubermatic", "--namespaces", &self.ns])?;
         binary.wait_until_ready()?;
         Ok(binary)

@@ -133,7 +133,13 @@ fn copying_resumes_after_either_api_server_restarts() -> Result<()> {
     let fleet = Fleet::on(Cluster::shared("restarted", |cluster| cluster.install_own_crds("seed-sync"))?, "restart")?;
     let (cluster, target) = (fleet.hub, "replicas");
     fleet.add_spoke("itself", cluster)?;
-    let _controller = fleet.synced(json!({"target": {"namespaces": [target]}}))?;
+    fleet.share("a", "1")?;
+    fleet.set_rule(json!({"target": {"namespaces": [target]}}))?;
+    // The chart's rights under another name: a starting server denies everything until it has loaded its roles.
+    let user = User::new_limited()?;
+    cluster.grant(&user, "", &tests::chart_rules("seed-sync")?.into())?;
+    let _controller = fleet.start_as(&user, cluster.url(), &[])?;
+    fleet.wait_for_reason("Synced")?;
     let uid = cluster.field(MAP, target, "a", "/metadata/uid")?;
 
     cluster.stop_apiserver();

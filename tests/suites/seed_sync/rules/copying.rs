@@ -167,7 +167,7 @@ fn workloads_keep_their_local_values_and_are_not_rewritten() -> Result<()> {
     let user = fleet.add_spoke("east", spoke)?;
     let scaled_locally = merged(named("apps/v1", "Deployment", &["a"]), json!({"ignorePaths": ["/spec/replicas"]}));
     fleet.set_rule(json!({"sources": [scaled_locally, named("v1", "Service", &["a"])]}))?;
-    let controller = fleet.start()?;
+    let controller = fleet.start_reading(fleet.hub.url(), &["deployments", "services"])?;
     fleet.wait_for_reason("Synced")?;
     assert_eq!(spoke.field("Deployment", ns, "a", "/spec/replicas")?, 1);
 
@@ -182,7 +182,7 @@ fn workloads_keep_their_local_values_and_are_not_rewritten() -> Result<()> {
 
     let before = spoke.wait_until_quiet(&user)?;
     controller.kill()?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["deployments", "services"])?;
     fleet.patch(RULE, "rule", json!({"spec": {"prune": false}}))?;
     fleet.wait_for_reason("Synced")?;
     assert_eq!(spoke.wait_until_quiet(&user)?, before);
@@ -204,7 +204,7 @@ fn namespaces_and_crds_arrive_before_what_needs_them() -> Result<()> {
         named("apiextensions.k8s.io/v1", "CustomResourceDefinition", &[&format!("widgets.{group}")]),
         named("v1", "Namespace", &[ns]),
     ]}))?;
-    let _controller = fleet.start_as_admin()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["namespaces", "customresourcedefinitions", "widgets"])?;
     fleet.wait_for_reason("Synced")?;
 
     let written: Vec<_> = spoke.wait_until_quiet(&user)?.into_iter().map(|write| write.resource).collect();
@@ -223,7 +223,7 @@ fn a_kind_that_is_missing_holds_back_no_other_and_is_picked_up_later() -> Result
     let user = fleet.add_spoke("east", spoke)?;
     fleet.share("a", "1")?;
     fleet.set_rule(json!({"sources": [named(&version, "Widget", &["w"]), named("v1", MAP, &["a"])]}))?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["widgets"])?;
     fleet.wait_for(RULE, "rule", "KindNotServed", "on the hub")?;
     fleet.wait_for_value(spoke, "a", "1")?;
 

@@ -149,7 +149,7 @@ fn a_rule_that_moves_to_another_shard_is_not_taken_for_deleted() -> Result<()> {
 fn deleting_our_crds_orphans_whatever_the_policies() -> Result<()> {
     let (hub, spoke) = (Cluster::shared("uninstalled", |_| Ok(()))?, east()?);
     // Without the right to read CRDs, and with it.
-    for (plurals, as_admin) in
+    for (plurals, reads_crds) in
         [(["replicationrules", "spokeclusters"], false), (["spokeclusters", "replicationrules"], true)]
     {
         hub.install_own_crds("seed-sync")?;
@@ -157,7 +157,14 @@ fn deleting_our_crds_orphans_whatever_the_policies() -> Result<()> {
         fleet.add_spoke_with("east", spoke.url(), json!({"deletionPolicy": "Delete"}))?;
         fleet.share("a", "1")?;
         fleet.set_rule(json!({}))?;
-        let _controller = if as_admin { fleet.start_as_admin()? } else { fleet.start()? };
+        let _controller = if reads_crds {
+            fleet.start()?
+        } else {
+            let (user, mut rules) = (User::new_limited()?, tests::chart_rules("seed-sync")?);
+            rules.retain(|rule| rule["resources"] != json!(["customresourcedefinitions"]));
+            hub.grant(&user, "", &rules.into())?;
+            fleet.start_as(&user, hub.url(), &[])?
+        };
         fleet.wait_for_reason("Synced")?;
         let replica = spoke.get(MAP, &fleet.ns, "a")?;
         for name in plurals.map(|plural| format!("{plural}.flotilla.dev")) {

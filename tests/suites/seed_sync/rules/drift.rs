@@ -122,7 +122,7 @@ fn an_immutable_field_of_another_kind_is_rejected_and_others_carry_on() -> Resul
     fleet.set_rule(
         json!({"prune": false, "sources": [named("apps/v1", "Deployment", &["d"]), named("v1", MAP, &["a"])]}),
     )?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["deployments"])?;
     fleet.wait_for_reason("Synced")?;
     let replica: Value = spoke.get("Deployment", &fleet.ns, "d")?;
 

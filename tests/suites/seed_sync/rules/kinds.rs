@@ -16,7 +16,7 @@ fn built_in_kinds_are_copied_updated_and_recognised_after_a_restart() -> Result<
     let source = |object: &Value| json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "names": [address(object).1]});
     let user = fleet.add_spoke("east", spoke)?;
     fleet.set_rule(json!({"sources": objects.iter().map(source).collect::<Value>()}))?;
-    let controller = fleet.start_as_admin()?;
+    let controller = fleet.start_reading(fleet.hub.url(), &["*"])?;
     assert_eq!(fleet.wait_for_reason("Synced")?["spokes"][0]["synced"], objects.len());
 
     for (kind, name) in objects.iter().map(address) {
@@ -26,7 +26,7 @@ fn built_in_kinds_are_copied_updated_and_recognised_after_a_restart() -> Result<
     let before = spoke.wait_until_quiet(&user)?.len();
     controller.kill()?;
     fleet.patch(RULE, "rule", json!({"spec": {"prune": false}}))?;
-    let _controller = fleet.start_as_admin()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["*"])?;
     fleet.wait_for_reason("Synced")?;
     assert_eq!(spoke.wait_until_quiet(&user)?[before..], []);
     Ok(())

@@ -69,7 +69,7 @@ fn a_replicated_namespace_is_deleted_only_with_prune_cascading() -> Result<()> {
         |name: &str| anyhow::Ok(spoke.field("Namespace", "", name, "/metadata/deletionTimestamp")?.is_string());
     fleet.add_spoke("east", spoke)?;
     fleet.set_rule(json!({"sources": [named("v1", "Namespace", &[&first, &second])]}))?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["namespaces"])?;
     fleet.wait_for_reason("Synced")?;
     fleet.set_rule(json!({"sources": [named("v1", "Namespace", &[&first])]}))?;
     fleet.wait_for_reason("Synced")?;
@@ -182,7 +182,7 @@ fn deleting_a_source_kinds_crd_prunes_nothing() -> Result<()> {
     fleet.apply(&version, "Widget", "held", json!({"metadata": {"finalizers": ["example.com/hold"]}}))?;
     fleet.add_spoke("east", spoke)?;
     fleet.set_rule(json!({"sources": [named(&version, "Widget", &["w"])]}))?;
-    let _controller = fleet.start()?;
+    let _controller = fleet.start_reading(fleet.hub.url(), &["widgets"])?;
     fleet.wait_for_reason("Synced")?;
     let replica = spoke.get(&kind, &fleet.ns, "w")?;
 
