@@ -53,7 +53,7 @@ impl Blueprint {
     /// `lookup` answers for the target's name under the entry with the given index.
     pub(crate) fn want(&self, target: &Target, site: Site<'_>, lookup: impl Fn(usize) -> Lookup) -> Want {
         let mut wanted: Option<Wanted> = None;
-        let mut in_doubt = self.may_be_misspelt(target);
+        let mut in_doubt = self.may_be_misspelt(target) || self.is_of_another_version(target);
         for (index, entry) in self.entries_for(target) {
             match (lookup(index), self.places(entry, target, site)) {
                 (Lookup::Unknown, _) if site.origin == Some(&entry.from.namespace) => return Want::Unknown,
@@ -87,6 +87,12 @@ impl Blueprint {
             Placement::Listed(names) => Some(names.contains(namespace)),
             Placement::Matching(_) => site.selected,
         }
+    }
+
+    /// Replicas are seen under a former `apiVersion` until the source can be read under the new one.
+    fn is_of_another_version(&self, target: &Target) -> bool {
+        let mut kinds = self.entries.iter().map(|entry| &entry.from.kind);
+        kinds.any(|kind| kind.group_kind() == target.kind.group_kind() && *kind != target.kind)
     }
 
     /// A source that could not be resolved may be this kind, or a slip of the pen for one that seems dropped.

@@ -210,3 +210,27 @@ fn nothing_is_written_to_a_spoke_before_status_records_it() -> Result<()> {
     proxy.heal();
     fleet.wait_for_value(spoke, "a", "1").map(drop)
 }
+
+#[test]
+fn a_new_api_version_whose_access_review_fails_prunes_nothing() -> Result<()> {
+    let (fleet, spoke, kind) = (Fleet::new("version")?, east()?, "HorizontalPodAutoscaler");
+    let proxy = Proxy::start(fleet.hub)?;
+    let spec =
+        json!({"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}});
+    fleet.apply("autoscaling/v2", kind, "a", json!({"spec": spec}))?;
+    fleet.add_spoke("east", spoke)?;
+    fleet.set_rule(json!({"sources": [named("autoscaling/v1", kind, &["a"])]}))?;
+    let _controller = fleet.start_reading(proxy.url(), &["horizontalpodautoscalers"])?;
+    fleet.wait_for_reason("Synced")?;
+    let replica = spoke.get(kind, &fleet.ns, "a")?;
+
+    let is_review = |request: &tests::Seen| request.path.contains("/subjectaccessreviews");
+    proxy.set_rule(move |request| if is_review(request) { Fault::status(500, "InternalError") } else { Fault::None });
+    fleet.set_rule(json!({"sources": [named("autoscaling/v2", kind, &["a"])]}))?;
+    fleet.wait_for(RULE, "rule", "Progressing", "on the hub")?;
+    stays(spoke, kind, &replica)?;
+    proxy.heal();
+    fleet.wait_for_reason("Synced")?;
+    assert_eq!(spoke.field(kind, &fleet.ns, "a", "/metadata/uid")?, replica["metadata"]["uid"]);
+    Ok(())
+}
