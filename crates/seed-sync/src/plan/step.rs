@@ -45,7 +45,8 @@ impl Order<'_> {
         fingerprint(&self.body(|_| None))
     }
 
-    pub(crate) fn step(&self, replica: &Replica) -> Step {
+    /// Without `may_strip`, keys that others added are put up with.
+    pub(crate) fn step(&self, replica: &Replica, may_strip: bool) -> Step {
         if replica.uid == self.wanted.source.uid {
             return Step::Done;
         }
@@ -61,7 +62,7 @@ impl Order<'_> {
         let at_risk = |path: &Pointer| fields::owns(&owned, path.keys()) || path.crosses_list(&actual);
         let desired = self.body(|path| path.get(&actual).filter(|_| at_risk(path)).cloned());
         let strays = self.stray_keys(&desired, &actual, &owned);
-        if is_ours && !strays.is_empty() {
+        if may_strip && is_ours && !strays.is_empty() {
             Step::Strip(conditional(strays.into(), replica))
         } else if fields::applied(&desired, &actual, &owned) {
             Step::Done

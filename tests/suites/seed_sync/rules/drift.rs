@@ -135,3 +135,25 @@ fn an_immutable_field_of_another_kind_is_rejected_and_others_carry_on() -> Resul
     assert_eq!(spoke.get("Deployment", &fleet.ns, "d")?, replica);
     Ok(())
 }
+
+#[test]
+fn a_key_that_the_spoke_keeps_putting_back_does_not_hold_up_an_update() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("injected")?, east()?);
+    let (proxy, ns) = (fleet.add_proxied_spoke("east", spoke, json!({}))?, fleet.ns.clone());
+    let _controller = fleet.synced(json!({}))?;
+
+    // As under a mutating webhook, the patch that removes the key succeeds and changes nothing.
+    let is_strip = |request: &tests::Seen| request.method == "PATCH" && !request.path.contains("force=true");
+    proxy.set_rule(move |request| match is_strip(request).then(|| spoke.get(MAP, &ns, "a")) {
+        Some(Ok(unchanged)) => tests::Fault::Answer(200, unchanged.to_string()),
+        _ => tests::Fault::None,
+    });
+    spoke.patch(MAP, &fleet.ns, "a", &json!({"data": {"injected": "x"}}))?;
+    eventually("a try to remove it", || holds(proxy.seen().iter().any(is_strip)))?;
+    fleet.share("a", "2")?;
+    assert_eq!(fleet.wait_for_value(spoke, "a", "2")?["data"]["injected"], "x");
+    fleet.wait_for_reason("Synced")?;
+    let writes = || proxy.seen().iter().filter(|request| request.method == "PATCH").count();
+    let before = writes();
+    tests::consistently(crate::clusters::A_WHILE, "nothing more is written", || holds(writes() == before))
+}

@@ -30,7 +30,7 @@ fn stored(data: &Value) -> Value {
 }
 
 fn step(data: &Value, ignore: &[&str], adopt: bool, object: &Value) -> (&'static str, Value) {
-    match with_order(data, ignore, adopt, |order| order.step(&Replica::new(&config_map(), object.clone()))) {
+    match with_order(data, ignore, adopt, |order| order.step(&Replica::new(&config_map(), object.clone()), true)) {
         Step::Done => ("done", Value::Null),
         Step::Apply(body) => ("apply", body),
         Step::Strip(patch) => ("strip", patch),

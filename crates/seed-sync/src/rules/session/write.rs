@@ -35,11 +35,10 @@ impl Visit<'_> {
         for _ in 0..MAX_STEPS {
             let replica = found.as_ref().map(Found::replica).transpose()?;
             let state = replica.map(|replica| (goal, replica.fingerprint()));
-            let step = match replica.map(|replica| order.step(replica)) {
+            let step = match replica.map(|replica| order.step(replica, !stripped)) {
                 Some(Step::Blocked(problem)) => return Ok(self.blocked(problem)),
                 // If the spoke stores something other than we send, sending it again would never end.
                 Some(Step::Apply(_)) if applied => Some(Step::Done),
-                Some(Step::Strip(_)) if stripped => Some(Step::Done),
                 Some(_) if state == self.history.settled => Some(Step::Done),
                 step => step,
             };
