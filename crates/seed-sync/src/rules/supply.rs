@@ -15,7 +15,7 @@ use crate::link::WATCH_RENEWAL;
 use crate::plan::blueprint::{Blueprint, Entry, Pick, Placement};
 use crate::plan::guard::{self, Clearance};
 use crate::plan::marks::Owner;
-use crate::plan::object::Source;
+use crate::plan::object::{Source, text};
 use crate::plan::place::Scope;
 use crate::plan::problem::{Problem, Reason};
 use crate::plan::want::Lookup;
@@ -134,11 +134,15 @@ impl Supply {
         })
     }
 
+    /// The UID that the hub itself gives for a source, if it exists.
+    pub(super) async fn uid_live(&self, scope: &Scope, key: &Key) -> Result<Option<String>, ApiError> {
+        let Some(watch) = self.watch_of(scope) else { return Ok(None) };
+        Ok(watch.api.get_as::<Value>(key).await?.map(|object| text(&object["metadata"]["uid"])))
+    }
+
     /// When the present version of a source arrived.
     pub(super) fn arrival(&self, scope: &Scope, key: &Key) -> Option<Instant> {
-        let mut entries = self.blueprint.entries.iter().zip(&self.feeds);
-        let (_, feed) = entries.find(|(entry, feed)| entry.from == *scope && feed.watch.is_some())?;
-        Some(feed.watch.as_ref()?.cache.get(key)?.valid()?.at)
+        Some(self.watch_of(scope)?.cache.get(key)?.valid()?.at)
     }
 
     /// Each entry with the name of each source that it chooses.
@@ -194,6 +198,11 @@ impl Supply {
             }
         }
         problems
+    }
+
+    fn watch_of(&self, scope: &Scope) -> Option<&Watched<Seen>> {
+        let mut feeds = self.blueprint.entries.iter().zip(&self.feeds).filter(|(entry, _)| entry.from == *scope);
+        feeds.find_map(|(_, feed)| feed.watch.as_deref())
     }
 
     fn readable(&self, index: usize, name: &str) -> Option<(&Entry, &Watched<Seen>)> {

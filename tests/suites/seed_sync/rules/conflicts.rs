@@ -120,3 +120,33 @@ fn the_hub_as_a_spoke_copies_between_namespaces_and_never_touches_or_chains_a_so
     assert!(hub.writes(&user)?.iter().all(|write| write.namespace != fleet.ns));
     Ok(())
 }
+
+#[test]
+fn a_stale_view_of_the_hub_neither_adopts_nor_revives_a_source_on_the_hub_itself() -> Result<()> {
+    // With the spoke's clusterID, and with a kubeconfig that may not read it.
+    for user in [User::new_admin()?, User::new_limited()?] {
+        let fleet = Fleet::new("stale")?;
+        let (hub, ns, proxy) = (fleet.hub, &fleet.ns, Proxy::start(fleet.hub)?);
+        hub.grant(&user, ns, &json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["*"]}]))?;
+        ["replaced", "deleted"].iter().try_for_each(|name| fleet.share(name, "1").map(drop))?;
+        fleet.declare_spoke("hub", json!({}))?;
+        fleet.set_kubeconfig("hub", &user.kubeconfig(hub.url()))?;
+        fleet.set_rule(json!({}))?;
+        let _controller = fleet.start_with(proxy.url(), &[])?;
+        fleet.wait_for_reason("Synced")?;
+
+        proxy.stall_watches("/configmaps");
+        ["replaced", "deleted"].iter().try_for_each(|name| hub.delete(MAP, ns, name).map(drop))?;
+        let successor = fleet.share("replaced", "2")?;
+        fleet.set_rule(json!({"conflictPolicy": "Adopt"}))?;
+        eventually_eq("the new spec to be seen", 2, || hub.field(RULE, ns, "rule", "/status/observedGeneration"))?;
+        stays(hub, MAP, &successor)?;
+        assert_eq!(hub.find(MAP, ns, "deleted")?, None);
+        proxy.heal();
+        proxy.cut();
+        eventually_eq("the sources", 1, || hub.field(RULE, ns, "rule", "/status/summary/sources"))?;
+        fleet.wait_for_reason("Synced")?;
+        assert_eq!((hub.get(MAP, ns, "replaced")?, hub.find(MAP, ns, "deleted")?), (successor, None));
+    }
+    Ok(())
+}

@@ -53,6 +53,10 @@ impl Visit<'_> {
             {
                 return Ok(outcome);
             }
+            let is_claim = replica.is_none_or(|replica| !replica.belongs_to(&assignment.owner));
+            if is_claim && let Some(problem) = self.doubt_about_source(wanted).await {
+                return Ok(Outcome::Failed(problem));
+            }
             let is_strip = matches!(step, Some(Step::Strip(_)));
             let answer = match (step, replica) {
                 (Some(Step::Apply(body)), Some(replica)) => self.update(&order, replica, Patch::Apply, &body).await,
@@ -78,10 +82,23 @@ impl Visit<'_> {
         Ok(Outcome::Failed(Problem::new(Reason::Progressing, self.target, "it changes faster than it can be written")))
     }
 
-    /// On the hub itself, a replica's place can be its source's.
+    /// On the hub itself, a replica's place can be its source's. Only two cluster IDs can rule that out.
     fn may_be_source(&self, wanted: &Wanted) -> bool {
         let (spoke, hub) = (&self.session.connection.cluster_id, &self.session.hub.cluster_id);
-        wanted.source.key == self.target.key && spoke.is_some() && spoke == hub
+        wanted.source.key == self.target.key && (spoke.is_none() || hub.is_none() || spoke == hub)
+    }
+
+    /// A lagging cache could have us revive a deleted source, or adopt its successor and then prune it.
+    /// If the source still exists after we have seen the place without it, the place is not the source's.
+    async fn doubt_about_source(&self, wanted: &Wanted) -> Option<Problem> {
+        let supply = self.assignment.supply.as_ref().filter(|_| self.may_be_source(wanted))?;
+        match supply.uid_live(&Scope::new(&self.target.kind, &wanted.source.key.namespace), &wanted.source.key).await {
+            Ok(uid) if uid.as_ref() == Some(&wanted.source.uid) => None,
+            Ok(_) => {
+                Some(Problem::new(Reason::Progressing, self.target, "its source has just been deleted or replaced"))
+            }
+            Err(error) => Some(Problem::on_hub(self.target, &error)),
+        }
     }
 
     async fn create(&self, object: &Value) -> Result<Reply, ApiError> {
