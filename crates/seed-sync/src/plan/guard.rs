@@ -1,5 +1,7 @@
 //! What may be copied, and where a rule may write.
 
+use k8s_openapi::ByteString;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::place::Target;
@@ -22,11 +24,23 @@ pub(super) fn clearance(place: &Target, object: &Value, is_replica: bool) -> Cle
         Some("bootstrap.kubernetes.io/token") => Clearance::Never("bootstrap tokens are never copied"),
         _ if is_replica => Clearance::Never("it is one of this hub's replicas; name its source instead"),
         Some("cluster.x-k8s.io/secret") => Clearance::ByNameOnly,
+        _ if place.kind.is_secret() && holds_kubeconfig(object) => Clearance::ByNameOnly,
         _ if place.kind.group_kind() == ("", "ConfigMap") && place.key.name == "kube-root-ca.crt" => {
             Clearance::Never("every cluster publishes its own")
         }
         _ => Clearance::Free,
     }
+}
+
+/// Whether a value has the keys that every kubeconfig needs. Unlike a parser, this also knows a damaged one.
+fn holds_kubeconfig(secret: &Value) -> bool {
+    let values = secret["data"].as_object().into_iter().flat_map(|data| data.values());
+    values.filter_map(|value| ByteString::deserialize(value).ok()).any(|ByteString(mut bytes)| {
+        // What is left of a key is the same in YAML and JSON, and in UTF-16.
+        bytes.retain(|byte| !matches!(byte, 0 | b' ' | b'"' | b'\''));
+        let text = String::from_utf8_lossy(&bytes);
+        ["clusters:", "contexts:", "users:", "server:"].iter().all(|key| text.contains(key))
+    })
 }
 
 pub(crate) fn is_never_copied(kind: &KindName) -> bool {
@@ -92,6 +106,19 @@ mod tests {
         assert!(allows(&allow, "apps/v1", "Deployment", "a"));
         assert!(allows(&allow, "example.com/v1", "Widget", "a"));
         assert!(!allows(&allow, "serving.knative.dev/v1", "Service", "a"));
+    }
+
+    #[test]
+    fn a_kubeconfig_is_known_by_its_content_in_any_encoding() {
+        let of = |bytes: &[u8]| {
+            let place = Target { kind: KindName::new("v1", "Secret"), key: Key::new("a", "x") };
+            clearance(&place, &json!({"data": {"a": "not base64", "b": ByteString(bytes.to_vec())}}), false)
+        };
+        let yaml = "clusters:\n- cluster: {server: https://a}\ncontexts: []\nusers:\n- user: {token: cut off";
+        let utf16: Vec<_> = yaml.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let json = br#"{"clusters" : [{"cluster": {"server": "https://a"}}], "contexts": [], "users": []}"#;
+        assert_eq!([yaml.as_bytes(), &utf16, json].map(of), [Clearance::ByNameOnly; 3]);
+        assert_eq!(of(b"server: db\nusers: [a]\nclusters: 2"), Clearance::Free);
     }
 
     #[test]

@@ -111,6 +111,7 @@ fn the_hubs_credentials_are_never_swept_up() -> Result<()> {
     let ns = &fleet.ns;
     fleet.add_spoke("east", spoke)?;
     fleet.hub.apply_secret(ns, "plain", "key", "1")?;
+    fleet.hub.apply_secret(ns, "no-spoke-yet", "any-key", &User::new_admin()?.kubeconfig(spoke.url()))?;
     fleet.apply("v1", "Secret", "capi", json!({"type": "cluster.x-k8s.io/secret"}))?;
     let annotations = json!({"kubernetes.io/service-account.name": "default"});
     fleet.apply(
