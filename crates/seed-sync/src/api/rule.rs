@@ -25,6 +25,7 @@ use super::{DeletionPolicy, KindName, NAME_PATTERN, NAMESPACE_PATTERN, is_false}
     printcolumn(name = "Synced", type_ = "integer", json_path = ".status.summary.spokesSynced"),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Behind", type_ = "string", json_path = ".status.behind"),
     printcolumn(
         name = "Message",
         type_ = "string",
@@ -150,6 +151,9 @@ pub(crate) struct RuleStatus {
     /// Counts over all spokes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+    /// For display: the first ten spokes that are behind, each with its reason.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub behind: Option<String>,
     /// Each spoke that the rule chooses or may still have replicas on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub spokes: Vec<SpokeProgress>,

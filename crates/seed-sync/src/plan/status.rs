@@ -127,7 +127,8 @@ pub(crate) fn compose(
     if lines.iter().any(|line| line.report.warming) {
         summary.conflicts = summary.conflicts.max(before.conflicts);
     }
-    let (phase, reason, message) = match verdict(sources, problems, lines, rule.metadata.deletion_timestamp.is_some()) {
+    let is_deleted = rule.metadata.deletion_timestamp.is_some();
+    let (phase, reason, message) = match verdict(sources, problems, lines, is_deleted) {
         Verdict::Ready(reason, message) => (Phase::Ready, reason, message),
         Verdict::NotReady(reason @ Reason::Progressing, message) => (Phase::Reconciling, reason.as_str(), message),
         Verdict::NotReady(reason, message) if reason.stalls() => (Phase::Stalled, reason.as_str(), message),
@@ -139,6 +140,7 @@ pub(crate) fn compose(
         observed_generation: rule.metadata.generation,
         conditions: status.conditions,
         summary: Some(summary),
+        behind: Some(names(&behind(lines, is_deleted))).filter(|names| !names.is_empty()),
         spokes: lines.iter().map(|line| line.progress(&mut room)).collect(),
         inventory: to_inventory(inventory),
     }
@@ -154,23 +156,32 @@ fn summary(sources: usize, lines: &[Line]) -> Summary {
     }
 }
 
-/// `problems` are those found on the hub. `is_deleted` says that the rule is terminating.
-fn verdict(sources: usize, problems: &[Problem], lines: &[Line], is_deleted: bool) -> Verdict {
+/// The spokes that keep the rule from being ready, the gravest first. `is_deleted` says that it is terminating.
+fn behind(lines: &[Line], is_deleted: bool) -> Vec<(Reason, &Line)> {
     // Deselecting a dead spoke is how users get a rule ready again, so its pending cleanup does not count.
     let counts = |line: &Line, reason| line.chosen || is_deleted || reason != Reason::SpokeUnavailable;
     let mut behind: Vec<_> = lines.iter().filter_map(|line| Some((line.report.reason()?, line))).collect();
     behind.retain(|(reason, line)| counts(line, *reason));
     behind.sort_by_key(|(reason, _)| *reason);
+    behind
+}
+
+fn names(behind: &[(Reason, &Line)]) -> String {
+    let name = |(reason, line): &(Reason, &Line)| format!("{} ({})", line.spoke.name, reason.as_str());
+    let names: Vec<_> = behind.iter().take(MAX_SPOKES_NAMED).map(name).collect();
+    and_more(names.join(", "), behind.len() - names.len())
+}
+
+/// `problems` are those found on the hub.
+fn verdict(sources: usize, problems: &[Problem], lines: &[Line], is_deleted: bool) -> Verdict {
+    let behind = behind(lines, is_deleted);
     let on_hub =
         problems.iter().min().filter(|problem| behind.first().is_none_or(|(reason, _)| problem.reason <= *reason));
     match (on_hub, behind.first()) {
         (Some(problem), _) => Verdict::NotReady(problem.reason, and_more(problem.to_string(), problems.len() - 1)),
         (None, Some((reason, line))) => {
-            let name = |(reason, line): &(Reason, &Line)| format!("{} ({})", line.spoke.name, reason.as_str());
-            let names: Vec<_> = behind.iter().take(MAX_SPOKES_NAMED).map(name).collect();
-            let names = and_more(names.join(", "), behind.len() - names.len());
             let cause = line.report.gravest().map(|problem| format!(". On {}, {problem}", line.spoke.name));
-            Verdict::NotReady(*reason, format!("Behind: {names}{}", cause.unwrap_or_default()))
+            Verdict::NotReady(*reason, format!("Behind: {}{}", names(&behind), cause.unwrap_or_default()))
         }
         _ if !lines.iter().any(|line| line.chosen) => Verdict::Ready("NoSpokes", "No SpokeCluster matches".into()),
         _ if sources == 0 => Verdict::Ready("NoSources", "No object on the hub matches".into()),

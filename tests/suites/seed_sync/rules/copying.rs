@@ -7,6 +7,37 @@ use tests::{Request, eventually_eq};
 use super::*;
 use crate::clusters::{any_object, east, holds, stays_absent, west, widget_crd};
 
+/// What `kubectl get flotilla` prints, with single spaces between words.
+fn kubectl_get(fleet: &Fleet) -> Result<String> {
+    let mut kubectl = std::process::Command::new(tests::programs::KUBERNETES.path("kubectl")?);
+    let cache = tests::Scratch::new("kubectl")?;
+    kubectl.arg("--kubeconfig").arg(fleet.hub.kubeconfig_path()).arg("--cache-dir").arg(cache.path());
+    let table = String::from_utf8(kubectl.args(["-n", &fleet.ns, "get", "flotilla"]).output()?.stdout)?;
+    Ok(table.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn plain_kubectl_get_names_each_spoke_that_is_behind_and_why() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("glance")?, east()?);
+    spoke.ensure_namespace(&fleet.ns)?;
+    spoke.create(&fleet.object("v1", MAP, "a"))?;
+    fleet.add_spoke("east", spoke)?;
+    fleet.add_spoke("west", west()?)?;
+    fleet.declare_spoke("north", json!({}))?;
+    fleet.share("a", "1")?;
+    fleet.set_rule(json!({}))?;
+    let _controller = fleet.start()?;
+    eventually_eq("one synced spoke", 1, || fleet.hub.field(RULE, &fleet.ns, "rule", "/status/summary/spokesSynced"))?;
+    let behind = "east (Conflict), north (SpokeUnavailable)";
+    fleet.wait_for(RULE, "rule", "Conflict", behind)?;
+    let table = kubectl_get(&fleet)?;
+    assert!(table.contains(behind), "{table}");
+
+    fleet.set_rule(json!({"spokes": {"names": ["west"]}, "deletionPolicy": "Orphan"}))?;
+    assert_eq!(fleet.wait_for_reason("Synced")?["behind"], Value::Null);
+    Ok(())
+}
+
 #[test]
 fn the_documented_example_is_copied_and_shown_by_kubectl() -> Result<()> {
     let (fleet, spoke) = (Fleet { hub: hub()?, ns: "fleet".into() }, east()?);
@@ -16,14 +47,12 @@ fn the_documented_example_is_copied_and_shown_by_kubectl() -> Result<()> {
     fleet.wait_for(RULE, "shared-settings", "Synced", "")?;
     assert_eq!(spoke.field(MAP, "apps", "settings", "/data")?, json!({"log-level": "info"}));
 
-    let mut kubectl = std::process::Command::new(tests::programs::KUBERNETES.path("kubectl")?);
-    let cache = tests::Scratch::new("kubectl")?;
-    kubectl.arg("--kubeconfig").arg(fleet.hub.kubeconfig_path()).arg("--cache-dir").arg(cache.path());
-    let table = String::from_utf8(kubectl.args(["-n", "fleet", "get", "flotilla"]).output()?.stdout)?;
-    let table = table.split_whitespace().collect::<Vec<_>>().join(" ");
-    for expected in
-        ["READY SOURCES SPOKES SYNCED REASON AGE", "shared-settings True 1 1 1 Synced", "edge-1 True Connected v1."]
-    {
+    let table = kubectl_get(&fleet)?;
+    for expected in [
+        "READY SOURCES SPOKES SYNCED REASON AGE BEHIND",
+        "shared-settings True 1 1 1 Synced",
+        "edge-1 True Connected v1.",
+    ] {
         assert!(table.contains(expected), "{table}");
     }
     Ok(())
