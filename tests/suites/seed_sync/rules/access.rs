@@ -55,7 +55,8 @@ fn a_revoked_right_freezes_the_replicas_until_it_is_back() -> Result<()> {
     fleet.wait_for_reason("Synced")?;
 
     fleet.let_read("default", &json!([]))?;
-    fleet.wait_for_reason("Forbidden")?;
+    // A grant is reviewed again only after 45 s, which leaves too little of the usual deadline.
+    tests::eventually_within(std::time::Duration::from_secs(100), "the review", || fleet.wait_for_reason("Forbidden"))?;
     fleet.share("edited", "2")?;
     fleet.hub.delete(MAP, &fleet.ns, "deleted")?;
     stays(spoke, MAP, &fleet.wait_for_value(spoke, "edited", "1")?)?;

@@ -113,6 +113,7 @@ fn a_hanging_spoke_delays_no_other_gets_four_writes_at_most_and_catches_up() -> 
     proxy.hang();
     names.iter().try_for_each(|name| fleet.share(name, "2").map(drop))?;
     names.iter().try_for_each(|name| fleet.wait_for_value(healthy, name, "2").map(drop))?;
+    eventually("a write to hang", || holds(writes() > before))?;
     let in_flight = writes() - before;
     assert!(!controller.logs().contains("did not answer"), "the healthy spoke waited for the other's deadline");
     assert!((1..=4).contains(&in_flight), "{in_flight} writes in flight");

@@ -41,7 +41,10 @@ fn a_fight_over_a_replica_pauses_repairs_and_names_the_rival() -> Result<()> {
 
     eventually("a pause", || {
         edit()?;
-        fleet.hub.events(&fleet.ns, "rule").and_then(|events| holds(!events.is_empty()))
+        fleet
+            .hub
+            .events(&fleet.ns, "rule")
+            .and_then(|events| holds(events.iter().any(|event| event["reason"] == "DriftFight")))
     })?;
     event(fleet.hub, &fleet.ns, "rule", "DriftFight", "other-operator")?;
     assert!(controller.metric("flotilla_seed_sync_drift_repairs_total", &[])? >= 5.0);
