@@ -7,7 +7,8 @@ namespaced:
 # Granted as the values ask.
 optional:
   kubermatic:
-    - {apiGroups: [kubermatic.k8c.io], resources: [seeds, kubermaticconfigurations], verbs: [get, list, watch, patch]}
+    - {apiGroups: [kubermatic.k8c.io], resources: [seeds], verbs: [get, list, watch, patch]}
+    - {apiGroups: [kubermatic.k8c.io], resources: [kubermaticconfigurations], verbs: [get, list, watch]}
   rules:
     - {apiGroups: [flotilla.dev], resources: [spokeclusters, replicationrules], verbs: [get, list, watch, patch]}
     - {apiGroups: [flotilla.dev], resources: [spokeclusters/status, replicationrules/status], verbs: [patch]}

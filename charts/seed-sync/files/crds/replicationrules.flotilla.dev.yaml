@@ -34,6 +34,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.behind
+      name: Behind
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -319,6 +322,10 @@ spec:
             description: How far the rule has got.
             nullable: true
             properties:
+              behind:
+                description: "For display: the first ten spokes that are behind, each with its reason."
+                nullable: true
+                type: string
               conditions:
                 description: "`Ready`, and `Reconciling` or `Stalled` while true."
                 items:
