@@ -143,15 +143,14 @@ fn a_lagging_cache_neither_revives_children_nor_touches_a_stranger() -> Result<(
 }
 
 #[test]
-fn the_documented_rights_are_enough() -> Result<()> {
+fn a_role_with_the_charts_rules_is_enough_and_has_no_wildcard_or_secret() -> Result<()> {
     let site = Site::without_controller(&cluster()?.new_namespace("rights")?)?;
-    let manual = std::fs::read_to_string(tests::repository().join("docs/zservice.md"))?;
-    let rules =
-        manual.split("```").find_map(|block| block.strip_prefix("yaml\nrules:")).expect("the manual lists RBAC rules");
-    assert!(!rules.contains('*') && !rules.contains("secrets"));
+    let chart = yaml(&std::fs::read_to_string(tests::repository().join("charts/zservice/files/rules.yaml"))?)?;
+    let rules = &chart["namespaced"];
+    assert!(!rules.to_string().contains('*') && !rules.to_string().contains("secrets"));
     let user = User::new_limited()?;
-    site.cluster.grant(&user, &site.namespace, &yaml(&format!("rules:{rules}"))?["rules"])?;
-    let _controller = site.spawn(&user, &["--leader-elect", "--leader-election-namespace", &site.namespace])?;
+    site.cluster.grant(&user, &site.namespace, rules)?;
+    let _controller = site.spawn(&user, &[])?;
 
     site.put("ZRunTemplate", "t", "{}")?;
     site.ready_service("web", "{image: 'app:1', runTemplate: t, ports: [{port: 80}]}")?;
