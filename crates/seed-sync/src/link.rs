@@ -222,6 +222,8 @@ impl Prober {
 
     /// Fails when the spoke does, and returns when it turns out to be another cluster.
     async fn keep(&self, connection: &Connection) -> Result<(), ApiError> {
+        // A server that is starting denies everything for a moment, so a denied ID is asked for once more.
+        let mut ask_again = connection.cluster_id.is_none();
         loop {
             tokio::time::sleep(MIN_PROBE_INTERVAL).await;
             let in_doubt = tokio::time::timeout(PROBE_INTERVAL, connection.doubt.notified()).await.is_ok();
@@ -229,7 +231,8 @@ impl Prober {
             if std::mem::replace(&mut *connection.server_version.lock(), version.clone()) != version {
                 (self.on_change)();
             }
-            if in_doubt && cluster_id(&connection.client).await? != connection.cluster_id {
+            let checks_id = std::mem::take(&mut ask_again) || in_doubt;
+            if checks_id && cluster_id(&connection.client).await? != connection.cluster_id {
                 return Ok(());
             }
         }

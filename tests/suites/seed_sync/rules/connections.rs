@@ -232,3 +232,17 @@ fn a_suspended_spoke_gets_no_requests() -> Result<()> {
     fleet.declare_spoke("east", json!({}))?;
     fleet.wait_for_value(spoke, "a", "2").map(drop)
 }
+
+#[test]
+fn a_cluster_id_that_a_starting_server_denied_is_asked_for_again() -> Result<()> {
+    let (fleet, spoke) = (Fleet::new("starting")?, east()?);
+    let proxy = fleet.add_proxied_spoke("east", spoke, json!({}))?;
+    let mut is_starting = true;
+    proxy.set_rule(move |request| {
+        let denies = request.path.contains("/kube-system") && std::mem::take(&mut is_starting);
+        if denies { Fault::status(403, "Forbidden") } else { Fault::None }
+    });
+    let _controller = fleet.start()?;
+    let id = spoke.field("Namespace", "", "kube-system", "/metadata/uid")?;
+    eventually_eq("the clusterID", id, || fleet.hub.field(SPOKE, &fleet.ns, "east", "/status/clusterID"))
+}
