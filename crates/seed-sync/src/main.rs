@@ -23,7 +23,7 @@ fn main() -> ExitCode {
 async fn run(args: Args, runtime: Runtime) -> Result<()> {
     args.check()?;
     let events = Recorder::new(runtime.client(), "seed-sync");
-    let no_crds = "neither flotilla.dev's nor Kubermatic's CRDs are installed; apply the output of `seed-sync crds`";
+    let no_crds = "neither replicationrules nor Kubermatic's seeds are served; apply the output of `seed-sync crds`";
     let any_front_end = runtime.readiness().check("front end", no_crds);
     // Gives a check that holds readiness back until the front end has declared its own.
     let turn_of = async |mode: Mode, kinds: [Kind; 2]| {

@@ -37,13 +37,13 @@ fn every_binary_names_a_missing_crd_heals_and_hands_over() -> Result<()> {
     let cluster = Cluster::start()?;
     let replica = |binary| Binary::spawn(binary, cluster.url(), &User::new_admin()?, &["--leader-elect"]);
     let leading = |replica: &Binary| replica.metric("leader_election_master_status", &[]);
-    let kinds = ["virtualclusters", "resourcebindings", "replicationrules", "zservices"];
+    let named = ["virtualclusters", "resourcebindings", "replicationrules", "zservices"];
     let leaders = BINARIES.into_iter().map(replica).collect::<Result<Vec<_>>>()?;
-    for (leader, kind) in leaders.iter().zip(kinds) {
+    for (leader, kind) in leaders.iter().zip(named) {
         eventually(&format!("{kind} to be named"), || {
             let (code, body) = leader.probe("/readyz")?;
-            ensure!(code == 500 && body.to_lowercase().contains(kind.trim_end_matches('s')), "{body}");
-            ensure!(leader.logs().to_lowercase().contains(kind.trim_end_matches('s')), "the log is silent");
+            ensure!(code == 500 && body.contains(kind), "{body}");
+            ensure!(leader.logs().contains(kind), "the log is silent");
             Ok(())
         })?;
     }

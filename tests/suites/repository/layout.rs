@@ -54,7 +54,7 @@ fn plans_use_no_client_clock_or_randomness() -> Result<()> {
         {
             let text = std::fs::read_to_string(file)?;
             let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
-            let impure = [".await", "async fn", "::now()", "fastrand", "common::Client"]
+            let impure = ["async fn", "async move", "async {", "::now()", "fastrand", "common::Client"]
                 .into_iter()
                 .find(|word| code.contains(word));
             assert_eq!(impure, None, "{}", file.display());
