@@ -103,6 +103,25 @@ fn a_crash_between_creating_a_job_and_recording_it_finds_the_same_job() -> Resul
 }
 
 #[test]
+fn a_job_that_is_deleted_before_its_uid_could_be_recorded_is_not_run_again() -> Result<()> {
+    let site = Site::behind_proxy()?;
+    let mut has_created = false;
+    site.proxy()?.set_rule(move |seen| {
+        has_created |= seen.method == "POST" && seen.path.contains("/jobs");
+        if has_created && seen.method == "PATCH" { Fault::status(500, "InternalError") } else { Fault::None }
+    });
+    site.service("task", "{kind: Job, image: app}")?;
+    site.live_pod("task")?;
+    assert_eq!(site.field("ZService", "task", "/status/run/phase")?, "Pending");
+    site.delete("Job", "task-1")?;
+    stays([""; 0], || site.names("Job"))?;
+    site.proxy()?.heal();
+    site.wait_for_reason("task", "RunLost")?;
+    assert_eq!(creations(&site, "jobs")?, 1);
+    Ok(())
+}
+
+#[test]
 fn an_admission_that_cannot_be_recorded_changes_nothing() -> Result<()> {
     let site = Site::behind_proxy()?;
     site.put("ZRunTemplate", "t", "{}")?;

@@ -24,7 +24,7 @@ use crate::world::World;
 /// A taken name, a quota or a policy can clear without any event that we would see.
 const RECHECK: SignedDuration = SignedDuration::from_secs(30);
 
-/// What is kept between reconciles of one ZService. Losing it never repeats a run or restarts a pod.
+/// What is kept between reconciles of one ZService. Losing it never repeats a recorded run or restarts a pod.
 #[derive(Default)]
 pub(crate) struct Memory {
     /// The current ControllerRevision, to put back if it is deleted.
@@ -33,6 +33,8 @@ pub(crate) struct Memory {
     /// before we have recorded its result.
     pub awaited_run: Option<String>,
     pub ended_run: Option<Arc<Child>>,
+    /// A run's object, until its UID is in status. If it were deleted by then, the run would seem never to have begun.
+    unrecorded_run: Option<Arc<Child>>,
     pod_creations: Option<long_running::Creations>,
     refused_render: Option<revisions::RefusedRender>,
 }

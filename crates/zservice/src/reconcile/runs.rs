@@ -82,6 +82,11 @@ impl Pass<'_> {
             self.workload =
                 self.owned(store, &record.name).filter(|live| Some(&live.metadata.uid) == record.uid.as_ref());
         } else {
+            let created = self.remember(|memory| memory.unrecorded_run.clone());
+            let created = created.filter(|created| self.owns(created) && created.metadata.name == record.name);
+            if record.uid.is_none() {
+                run::observe(&mut record, created.as_deref(), &[], self.now);
+            }
             let is_it =
                 |live: &Arc<Child>| record.uid.as_ref().map_or(self.owns(live), |uid| *uid == live.metadata.uid);
             let live = match self.owned(store, &record.name).filter(is_it) {
@@ -106,7 +111,9 @@ impl Pass<'_> {
     async fn record_run(&mut self, record: Run) -> Step {
         self.status.run = Some(record.clone());
         if !record.phase.has_ended() {
-            self.remember(|memory| memory.awaited_run = record.uid);
+            let is_recorded = self.stored.run.as_ref().is_some_and(|stored| stored.uid == record.uid);
+            let unrecorded = self.workload.clone().filter(|_| !is_recorded);
+            self.remember(|memory| (memory.awaited_run, memory.unrecorded_run) = (record.uid, unrecorded));
             return Ok(());
         }
         let is_news =
