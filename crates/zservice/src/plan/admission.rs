@@ -67,6 +67,10 @@ pub(crate) fn advance(
                 deadlines.push(steady_at);
                 (AdmissionState::Unsteady, None)
             }
+            // Without pods it is Ready, and has shown nothing about the version.
+            (AdmissionState::Failed | AdmissionState::Relapsed, _) if verdict.reason == Reason::ScaledToZero => {
+                (admission.state, admission.cause.take())
+            }
             (_, State::Ready) if inputs.contains(&admission.version) => (AdmissionState::Succeeded, None),
             (AdmissionState::Pending | AdmissionState::Failed, State::Stalled) => (AdmissionState::Failed, cause()),
             (AdmissionState::Succeeded | AdmissionState::Unsteady, State::Stalled) => {
@@ -126,6 +130,23 @@ mod tests {
         assert_eq!(status.rollout.admitted[0].cause.as_deref(), Some("CrashLoopBackOff: why"));
         assert_eq!(step(&mut status, State::Ready, 3).0, AdmissionState::Succeeded);
         assert_eq!(step(&mut status, State::Stalled, 501).0, AdmissionState::Relapsed);
+    }
+
+    #[test]
+    fn scaling_a_failed_service_to_zero_is_no_recovery() {
+        let idle = Verdict::ready(Reason::ScaledToZero, "no pods");
+        let states_when_idle = |state, hash: &str| {
+            let mut status = admitted_at_zero();
+            status.rollout.admitted[0].state = state;
+            let current = |_: &_| Some(Current { hash: hash.into(), timeout: SignedDuration::MAX });
+            advance(&mut status, &idle, current, at(1));
+            status.rollout.admitted.iter().map(|admission| admission.state).collect::<Vec<_>>()
+        };
+        for state in [AdmissionState::Failed, AdmissionState::Relapsed] {
+            assert_eq!(states_when_idle(state, "new"), [state]);
+            assert_eq!(states_when_idle(state, "fixed"), []);
+        }
+        assert_eq!(states_when_idle(AdmissionState::Pending, "new"), [AdmissionState::Succeeded]);
     }
 
     #[test]
