@@ -27,6 +27,8 @@ pub(super) fn tar_of(root: &Path) -> Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
     archive.mode(tar::HeaderMode::Deterministic);
     archive.follow_symlinks(false);
+    // containerd refuses the entries that files with holes would get.
+    archive.sparse(false);
     append(&mut archive, root, root)?;
     Ok(archive.into_inner()?)
 }
@@ -76,4 +78,17 @@ pub(super) fn archive(layer: &[u8], name: &str, tag: &str, architecture: &str, l
         add(path, content.to_string().as_bytes())?;
     }
     Ok(archive.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_a_hole_is_stored_as_a_plain_one() {
+        let root = ::tests::Scratch::new("layer").unwrap();
+        std::fs::File::create(root.path().join("program")).unwrap().set_len(1 << 20).unwrap();
+        let layer = tar_of(root.path()).unwrap();
+        assert_eq!(tar::Header::from_byte_slice(&layer[..512]).entry_type(), tar::EntryType::Regular);
+    }
 }
