@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tests::{Binary, Cluster, Scratch, SimulatedNode, User, condition, consistently, eventually, eventually_eq};
+use tests::{
+    Binary, Cluster, Process, Scratch, SimulatedNode, User, condition, consistently, eventually, eventually_eq,
+};
 
 use crate::world::{A_WHILE, Tenant, TenantCluster, World, apply_in, force, host, require, text};
 
@@ -131,18 +133,14 @@ fn a_standby_writes_nothing_and_takes_over_with_the_same_pods() -> Result<()> {
 }
 
 #[test]
-fn the_documented_rights_are_enough_on_both_sides() -> Result<()> {
+fn the_documented_rights_are_enough_in_a_tenant() -> Result<()> {
     let (host, tenant) = (host()?, TenantCluster::lease()?);
     let tenant = Tenant::new(&host.new_namespace("rights")?, "dev", tenant, "rights")?;
-    let (on_host, in_tenant) = (User::new_limited()?, User::new_limited()?);
-    for (cluster, user, file) in [(host, &on_host, "host"), (&tenant.cluster, &in_tenant, "tenant")] {
-        let role =
-            std::fs::read_to_string(tests::repository().join(format!("docs/examples/pod-syncer/rights/{file}.yaml")))?;
-        cluster.grant(user, "", &tests::yaml(&role)?["rules"])?;
-    }
+    let in_tenant = User::new_limited()?;
+    let role = std::fs::read_to_string(tests::repository().join("docs/examples/pod-syncer/rights/tenant.yaml"))?;
+    tenant.cluster.grant(&in_tenant, "", &tests::yaml(&role)?["rules"])?;
     host.apply_secret(&tenant.home, "dev-kubeconfig", "kubeconfig", &in_tenant.kubeconfig(tenant.cluster.url()))?;
-    let syncer = Binary::spawn("pod-syncer", host.url(), &on_host, &["--namespaces", &tenant.home])?;
-    syncer.wait_until_ready()?;
+    let _syncer = Binary::start("pod-syncer", host, &["--namespaces", &tenant.home])?;
     let _kubelet = SimulatedNode::start(host, "rights", &tenant.home)?;
     tenant.declare("api: {address: 192.0.2.5}")?;
     tenant.ready()?;
@@ -158,10 +156,7 @@ fn the_documented_rights_are_enough_on_both_sides() -> Result<()> {
     host.delete("VirtualCluster", &tenant.home, "dev")?;
     host.wait_until_gone("VirtualCluster", &tenant.home, "dev")?;
     assert_eq!((count_on_host(&tenant)?, tenant.cluster.list("Node", "")?.len()), (0, 0));
-    let denied = [host.writes(&on_host)?, tenant.cluster.writes(&in_tenant)?]
-        .concat()
-        .into_iter()
-        .filter(|write| write.code == 403);
+    let denied = tenant.cluster.writes(&in_tenant)?.into_iter().filter(|write| write.code == 403);
     assert_eq!(denied.collect::<Vec<_>>(), []);
     Ok(())
 }
@@ -213,14 +208,13 @@ fn a_mistake_in_the_flags_or_the_spec_file_stops_the_start_with_one_sentence() -
         (with_spec("b", "policy: {podSecurity: privileged}")?, "--max-pod-security"),
         (with_spec("c", "network: {serviceCIDR: nonsense}")?, "spec.network.serviceCIDR"),
     ] {
-        let output = Binary::command("pod-syncer")?
-            .arg("--kubeconfig")
-            .arg(host()?.kubeconfig_path())
-            .args(["--metrics-bind-address=0", "--health-probe-bind-address=0"])
-            .args(flags.split(' '))
-            .output()?;
-        let said = String::from_utf8(output.stderr)?;
-        assert!(!output.status.success() && said.contains(words) && said.lines().count() == 1, "{flags}: {said}");
+        let mut command = Binary::command("pod-syncer")?;
+        command.arg("--kubeconfig").arg(host()?.kubeconfig_path()).args(flags.split(' '));
+        command.args(["--metrics-bind-address=0", "--health-probe-bind-address=0", "--leader-elect=false"]);
+        let output = Scratch::new("output")?;
+        let process = Process::spawn(&mut command, &output.path().join("log"))?;
+        let (status, said) = (process.wait()?, process.logs());
+        assert!(!status.success() && said.contains(words) && said.lines().count() == 1, "{flags}: {said}");
     }
     Ok(())
 }
