@@ -206,6 +206,7 @@ fn a_mistake_in_the_flags_or_the_spec_file_stops_the_start_with_one_sentence() -
         (format!("{} --k3k-companion", one.join(" ")), "--k3k-companion"),
         (with_spec("a", "policy: {podSecurty: baseline}")?, "spec.policy.podSecurty"),
         (with_spec("b", "policy: {podSecurity: privileged}")?, "--max-pod-security"),
+        (with_spec("d", "")?, "it is empty"),
         (with_spec("c", "network: {serviceCIDR: nonsense}")?, "spec.network.serviceCIDR"),
     ] {
         let mut command = Binary::command("pod-syncer")?;

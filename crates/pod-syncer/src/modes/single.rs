@@ -53,6 +53,9 @@ fn read_spec(file: Option<&Path>, secret: &str) -> anyhow::Result<VirtualCluster
         Some(file) => common::manifest::objects(&std::fs::read(file)?)?,
         None => Vec::new(),
     };
+    if file.is_some() && documents.is_empty() {
+        bail!("it is empty; leave the flag out to get the defaults");
+    }
     // A file that is applied with kubectl may hold the namespace and the Secret too.
     if documents.len() > 1 {
         documents.retain(|document| document["kind"] == "VirtualCluster");

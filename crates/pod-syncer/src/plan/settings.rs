@@ -1,5 +1,7 @@
 //! A tenant's spec, checked and capped, so that no plan has to check it again.
 
+use common::selector::{is_label_key, is_label_value};
+
 use super::{
     cidr::Cidr,
     marks::Identity,
@@ -66,6 +68,13 @@ impl Settings {
         }
         let selector = &mut spec.nodes.selector;
         selector.match_labels.append(&mut selector.plain);
+        if let Some((key, value)) =
+            selector.match_labels.iter().find(|(key, value)| !is_label_key(key) || !is_label_value(value))
+        {
+            return Err(Rejection::invalid(format!(
+                "spec.nodes.selector: {key:?}: {value:?} is not a valid label; correct it"
+            )));
+        }
         spec.limits = Limits {
             pods: spec.limits.pods.min(caps.limits.pods),
             objects: spec.limits.objects.min(caps.limits.objects),
@@ -140,7 +149,9 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_range_names_its_field() {
+    fn a_bad_range_or_label_names_its_field() {
+        let rejection = check(json!({"nodes": {"selector": {"pool": "blue."}}})).unwrap_err();
+        assert!(rejection.message.starts_with("spec.nodes.selector: \"pool\""), "{rejection}");
         let rejection = check(json!({"policy": {"endpointCIDRs": ["10.0.0.0/40"]}})).unwrap_err();
         assert!(rejection.message.starts_with("spec.policy.endpointCIDRs: \"10.0.0.0/40\""), "{rejection}");
     }

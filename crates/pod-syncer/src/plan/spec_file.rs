@@ -13,6 +13,15 @@ pub(crate) fn read(mut document: Value, secret: &str) -> Result<VirtualClusterSp
     if document.get("kind").is_some() || document.get("spec").is_some() {
         document = document.get_mut("spec").map(Value::take).unwrap_or_default();
     }
+    // Dropped like any other null, a label without a value would open every node.
+    for pointer in ["/nodes/selector", "/nodes/selector/matchLabels"] {
+        let mut labels = document.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+        if let Some((key, _)) =
+            labels.find(|(key, value)| value.is_null() && !["matchLabels", "matchExpressions"].contains(&key.as_str()))
+        {
+            return Err(format!("spec.nodes.selector: the label {key:?} has no value; give it one, or \"\""));
+        }
+    }
     drop_nulls(&mut document);
     let mut given = match document {
         Value::Object(fields) => fields,
@@ -80,6 +89,7 @@ mod tests {
             (json!({"policy": {"podSecurty": "restricted"}}), "spec.policy.podSecurty is not a field"),
             (json!({"nodes": {"tolerations": [{"kee": "a"}]}}), "spec.nodes.tolerations[0].kee is not a field"),
             (json!({"limits": {"pods": "many"}}), "spec.limits.pods"),
+            (json!({"nodes": {"selector": {"pool": null}}}), "spec.nodes.selector: the label \"pool\" has no value"),
             (json!({"kind": "Secret"}), "it holds a \"Secret\""),
             (json!("text"), "the spec must be a map"),
         ] {
