@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Cluster, Process, Scratch, Signal, User, eventually, http_get, output, repository};
+use crate::{Cluster, Process, Scratch, Signal, User, http_get, output, repository};
 
 /// The controllers.
 pub const BINARIES: [&str; 4] = ["pod-syncer", "rb-status", "seed-sync", "zservice"];
@@ -112,11 +112,11 @@ impl Binary {
         command.args(["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"]).args(args);
         let process = Process::spawn(&mut command, &folder.path().join(format!("{name}.log")))?;
         let address = |flag: &str| {
-            eventually("the controller to listen", || {
+            process.wait_until("the controller to listen", || {
                 let found = log_entries(&process).into_iter().find(|entry| entry["flag"] == flag);
                 let found = found.and_then(|entry| Some(format!("http://{}", entry["address"].as_str()?)));
-                found.map(Ok).or_else(|| process.ensure_running().err().map(Err)).context("no address is logged yet")
-            })?
+                found.context("no address is logged yet")
+            })
         };
         let (probes, metrics) = (address("--health-probe-bind-address")?, address("--metrics-bind-address")?);
         Ok(Self { process, user: user.clone(), confined: confined.is_some(), probes, metrics, _folder: folder })
@@ -128,14 +128,11 @@ impl Binary {
     }
 
     pub fn wait_until_ready(&self) -> Result<()> {
-        eventually("the controller to be ready", || {
-            if let Err(ended) = self.ensure_running() {
-                return Ok(Err(ended));
-            }
+        self.wait_until("the controller to be ready", || {
             let (code, body) = self.probe("/readyz")?;
             ensure!(code == 200, "{body}");
-            Ok(Ok(()))
-        })?
+            Ok(())
+        })
     }
 
     pub fn metrics_url(&self) -> String {

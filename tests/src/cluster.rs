@@ -6,16 +6,13 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::identity::{AUDITED, token_file};
-use crate::{Client, Pki, Process, Scratch, Signal, User, eventually_within, programs};
-
-const START_TIMEOUT: Duration = Duration::from_secs(180);
+use crate::{Client, Pki, Process, Scratch, Signal, User, programs};
 
 /// How a cluster differs from the default.
 #[derive(Clone, Debug, Default)]
@@ -142,7 +139,7 @@ impl Cluster {
              --initial-advertise-peer-urls={peers} --initial-cluster=default={peers} --unsafe-no-fsync"
         );
         let etcd = self.spawn("etcd", &flags, None::<&str>)?;
-        wait_for_start(&etcd, "etcd", || {
+        etcd.wait_until("etcd", || {
             let (code, _) = crate::http_get(&format!("{clients}/health"))?;
             ensure!(code == 200, "it is not healthy");
             Ok(())
@@ -166,7 +163,7 @@ impl Cluster {
              --audit-policy-file=audit-policy.json --audit-log-path=audit.log --audit-log-maxsize=10000 {admission}"
         );
         let apiserver = self.spawn("kube-apiserver", &flags, &self.options.apiserver_args)?;
-        wait_for_start(&apiserver, "kube-apiserver", || {
+        apiserver.wait_until("kube-apiserver", || {
             let paths = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"];
             paths.into_iter().try_for_each(|path| self.request("GET", path, None).map(drop))
         })?;
@@ -193,9 +190,7 @@ impl Cluster {
              --root-ca-file=ca.crt --service-account-private-key-file=accounts.key {controllers}"
         );
         let manager = self.spawn("kube-controller-manager", &flags, args)?;
-        wait_for_start(&manager, "kube-controller-manager", || {
-            self.get("ServiceAccount", "default", "default").map(drop)
-        })?;
+        manager.wait_until("kube-controller-manager", || self.get("ServiceAccount", "default", "default").map(drop))?;
         *self.manager.lock() = Some(manager);
         Ok(())
     }
@@ -222,14 +217,6 @@ impl Cluster {
         self.start_etcd()?;
         self.start_apiserver()
     }
-}
-
-fn wait_for_start(process: &Process, program: &str, probe: impl Fn() -> Result<()>) -> Result<()> {
-    let started = eventually_within(START_TIMEOUT, program, || match process.ensure_running() {
-        Ok(()) => probe().map(Ok),
-        ended => Ok(ended),
-    });
-    started.with_context(|| process.last_lines(15))?
 }
 
 fn copy(from: &Path, to: &Path) -> Result<()> {

@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -13,7 +14,9 @@ pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 use tempfile::TempDir;
 
-use crate::eventually;
+use crate::{eventually, eventually_within};
+
+const START_TIMEOUT: Duration = Duration::from_secs(180);
 
 /// Keeps a list of process IDs from its input. When that ends, as it does even if we are killed, it cleans up.
 const REAPER: &str = r#"
@@ -158,6 +161,15 @@ impl Process {
             Some(status) => bail!("{} ended with {status}:\n{}", self.log.display(), self.last_lines(15)),
             None => Ok(()),
         }
+    }
+
+    /// Waits for a step of its start, and gives up at once if it ends.
+    pub fn wait_until<T>(&self, what: &str, mut probe: impl FnMut() -> Result<T>) -> Result<T> {
+        let outcome = eventually_within(START_TIMEOUT, what, || match self.ensure_running() {
+            Ok(()) => probe().map(Ok),
+            Err(ended) => Ok(Err(ended)),
+        });
+        outcome.with_context(|| self.last_lines(15))?
     }
 
     /// Waits for it to end.

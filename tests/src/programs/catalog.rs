@@ -1,13 +1,16 @@
 //! The programs that we use, and where each is published.
 
+use std::path::Path;
+use std::process::Command;
+
 /// Programs that are installed together.
 pub struct Bundle {
     /// Its folder in the cache.
     pub(super) name: &'static str,
     pub programs: &'static [&'static str],
     pub(super) conda_packages: &'static [&'static str],
-    /// What `PROGRAM version --short` must start with, where versions share a name.
-    pub(super) version_prefix: Option<&'static str>,
+    /// Whether a program that is installed already will do.
+    pub(super) accepts: fn(&Path) -> bool,
     /// Where a program is published for an architecture.
     pub(super) release: fn(program: &str, architecture: &str) -> Release,
 }
@@ -22,7 +25,7 @@ pub static KUBERNETES: Bundle = Bundle {
     name: "kubernetes-1.34.3",
     programs: &["etcd", "kube-apiserver", "kube-controller-manager", "kubectl"],
     conda_packages: &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"],
-    version_prefix: None,
+    accepts: |_| true,
     release: |program, architecture| {
         if program == "etcd" {
             let folder = "github.com/etcd-io/etcd/releases/download/v3.6.5";
@@ -38,7 +41,7 @@ pub static HELM_4: Bundle = Bundle {
     name: "helm-4",
     programs: &["helm"],
     conda_packages: &["kubernetes-helm=4"],
-    version_prefix: Some("v4."),
+    accepts: |helm| printed(helm, &["version", "--short"]).starts_with("v4."),
     release: |_, architecture| helm("4.2.0", architecture),
 };
 
@@ -46,7 +49,7 @@ pub static HELM_3: Bundle = Bundle {
     name: "helm-3",
     programs: &["helm"],
     conda_packages: &["kubernetes-helm=3"],
-    version_prefix: Some("v3."),
+    accepts: |helm| printed(helm, &["version", "--short"]).starts_with("v3."),
     release: |_, architecture| helm("3.19.0", architecture),
 };
 
@@ -54,13 +57,19 @@ pub static PROMETHEUS: Bundle = Bundle {
     name: "prometheus-2",
     programs: &["prometheus", "promtool"],
     conda_packages: &["prometheus>=2.34"],
-    version_prefix: None,
+    // Debian builds it without Kubernetes service discovery.
+    accepts: |program| !printed(program, &["--version"]).contains("debian"),
     release: |_, architecture| {
         let folder = "github.com/prometheus/prometheus/releases/download/v2.53.0";
         let file = format!("{folder}/prometheus-2.53.0.linux-{architecture}.tar.gz");
         Release { file, checksums: format!("{folder}/sha256sums.txt") }
     },
 };
+
+fn printed(program: &Path, args: &[&str]) -> String {
+    let bytes = Command::new(program).args(args).output().map(|output| [output.stdout, output.stderr].concat());
+    String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+}
 
 fn helm(version: &str, architecture: &str) -> Release {
     let file = format!("get.helm.sh/helm-v{version}-linux-{architecture}.tar.gz");

@@ -7,8 +7,7 @@ mod download;
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -38,12 +37,6 @@ impl Bundle {
         let mut found = FOUND.lock();
         let paths = found.entry(self.name).or_insert_with(|| Sources::from_environment()?.provide(self));
         paths.as_ref().map_err(|error| anyhow!("{error:#}"))?.get(program).cloned().context("not in this bundle")
-    }
-
-    fn accepts(&self, program: &Path) -> bool {
-        let version = || Command::new(program).args(["version", "--short"]).output();
-        self.version_prefix
-            .is_none_or(|prefix| version().is_ok_and(|output| output.stdout.starts_with(prefix.as_bytes())))
     }
 }
 
@@ -90,7 +83,7 @@ impl Sources {
     }
 
     fn find(&self, bundle: &Bundle, name: &str) -> Option<PathBuf> {
-        let installed = find_in(self.assets.iter().chain(&self.search_path), name).find(|path| bundle.accepts(path));
+        let installed = find_in(self.assets.iter().chain(&self.search_path), name).find(|path| (bundle.accepts)(path));
         installed.or_else(|| find_in([&self.cached(bundle)], name).next())
     }
 

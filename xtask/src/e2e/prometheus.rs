@@ -36,8 +36,8 @@ pub(super) fn scrape(site: &Site, shipments: &[Shipment]) -> Result<()> {
         .arg(format!("--web.listen-address={address}"));
     let prometheus = Process::spawn(&mut command, &site.scratch.path().join("prometheus.log"))?;
 
+    prometheus.wait_until("Prometheus", || http_get(&format!("http://{address}/-/healthy")))?;
     let query = |expression: &str| {
-        prometheus.ensure_running()?;
         let expression: String = form_urlencoded::byte_serialize(expression.as_bytes()).collect();
         let (_, body) = http_get(&format!("http://{address}/api/v1/query?query={expression}"))?;
         anyhow::Ok(serde_json::from_str::<Value>(&body)?["data"]["result"].take())

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tests::programs::{HELM_4, KUBERNETES};
-use tests::{Client, Cluster, Process, Scratch, User, condition, eventually, output};
+use tests::{Client, Cluster, Process, Scratch, User, condition, output};
 
 use crate::dist::Shipment;
 
@@ -34,10 +34,10 @@ impl Site {
         let scratch = Scratch::new("e2e")?;
         let mut command = Command::new(KUBERNETES.path("kubectl")?);
         let proxy = Process::spawn(command.args(["proxy", "--port=0"]), &scratch.path().join("proxy.log"))?;
-        let url = eventually("kubectl proxy", || {
+        let url = proxy.wait_until("kubectl proxy", || {
             let logs = proxy.logs();
             let address = logs.lines().find_map(|line| line.strip_prefix("Starting to serve on "));
-            address.map(|address| format!("http://{address}")).with_context(|| logs.clone())
+            address.map(|address| format!("http://{address}")).context("it does not listen yet")
         })?;
         let cluster = Client::without_credentials(&url)?;
         let address = match std::env::var("E2E_HOST_IP") {
