@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use serde_json::{Map, Value, json};
 
 use super::{
-    cidr, labels,
+    cidr, labels, marks,
     metadata::{Applied, fields},
     object::{Object, Strings, digest, non_empty, to_json},
     refusal::Refusal,
@@ -20,6 +20,8 @@ const HOST_NODE_PORTS: &str = "flotilla.dev/host-node-ports";
 const HOST_CLUSTER_IP_SEAL: &str = "flotilla.dev/host-cluster-ip-seal";
 
 const HEADLESS: &str = "None";
+/// A label that no pod has.
+const NO_PODS: &str = "flotilla.dev/no-pods";
 
 /// The host spec of a Service, without the addresses and node ports that the host allocates.
 #[derive(Debug)]
@@ -144,16 +146,20 @@ impl HostService {
         if ports != host.ports {
             changes.insert("ports".into(), to_json(&ports));
         }
-        if self.routing.selector != host.selector {
+        let wanted = self.selector_replacing(host);
+        if wanted != host.selector {
             let removed = host.selector.iter().flatten().map(|(key, _)| (key.clone(), Value::Null));
-            let selector = self
-                .routing
-                .selector
-                .as_ref()
-                .map(|wanted| removed.chain(fields(to_json(wanted))).collect::<Map<_, _>>());
+            let selector = wanted.map(|wanted| removed.chain(fields(to_json(&wanted))).collect::<Map<_, _>>());
             changes.insert("selector".into(), to_json(&selector));
         }
         changes
+    }
+
+    /// The host stops updating the endpoints of a Service that loses its selector, and their addresses pass to others'
+    /// pods. A selector that matches nothing has it empty them instead.
+    fn selector_replacing(&self, host: &ServiceSpec) -> Option<Strings> {
+        let had_ours = host.selector.iter().flatten().any(|(key, _)| key == marks::TENANT || key == NO_PODS);
+        self.routing.selector.clone().or_else(|| had_ours.then(|| marks::strings([(NO_PODS, "true")])))
     }
 
     fn ports_keeping_node_ports(&self, host: &ServiceSpec) -> Option<Vec<ServicePort>> {
@@ -226,7 +232,6 @@ pub(crate) fn status_patch(tenant: &Object, spec: &ServiceSpec, host: &Object) -
 mod tests {
     use super::*;
     use crate::plan::{
-        marks,
         refusal::Reason,
         testing::{named, parse, settings},
     };
@@ -279,6 +284,23 @@ mod tests {
         let after = wanted(json!({"type": "NodePort", "ports": [{"port": 81}]}));
         let expected = json!({"ports": [{"port": 81, "nodePort": 31000}], "sessionAffinity": null});
         assert_eq!(Value::from(after.changes(&host, &last)), expected);
+    }
+
+    #[test]
+    fn a_removed_selector_becomes_one_that_matches_no_pod() {
+        let (with, without) = (wanted(json!({"selector": {"app": "web"}})), wanted(json!({})));
+        let changes = |service: &HostService, host| Value::from(service.changes(&parse(host), &Applied::default()));
+        let removal = json!({labels::own_key("app"): null, marks::TENANT: null, marks::NAMESPACE: null,
+            "flotilla.dev/no-pods": "true"});
+        assert_eq!(changes(&without, with.for_create(None)), json!({"selector": removal}));
+
+        let emptied = json!({"type": "ClusterIP", "selector": {"flotilla.dev/no-pods": "true"}});
+        assert_eq!(changes(&without, emptied.clone()), json!({}));
+        assert_eq!(changes(&with, emptied)["selector"].get("flotilla.dev/no-pods"), Some(&Value::Null));
+
+        assert_eq!(changes(&without, without.for_create(None)), json!({}));
+        let drifted = json!({"type": "ClusterIP", "selector": {"app": "db"}});
+        assert_eq!(changes(&without, drifted), json!({"selector": null}));
     }
 
     #[test]
