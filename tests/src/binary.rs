@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::{Cluster, Process, Scratch, Signal, User, http_get, output, repository};
+use crate::roles::is_true_denial;
+use crate::{Cluster, Process, Scratch, Signal, User, chart_rules, http_get, output, repository};
 
 /// The controllers.
 pub const BINARIES: [&str; 4] = ["pod-syncer", "rb-status", "seed-sync", "zservice"];
@@ -40,7 +41,8 @@ pub struct Binary {
     process: Process,
     /// Whose requests in the audit log are this process's.
     pub user: User,
-    confined: bool,
+    /// The chart's rules, if it runs under them.
+    rules: Option<Vec<Value>>,
     probes: String,
     metrics: String,
     _folder: Scratch,
@@ -118,8 +120,9 @@ impl Binary {
                 found.context("no address is logged yet")
             })
         };
+        let rules = confined.map(|_| chart_rules(name)).transpose()?;
         let (probes, metrics) = (address("--health-probe-bind-address")?, address("--metrics-bind-address")?);
-        Ok(Self { process, user: user.clone(), confined: confined.is_some(), probes, metrics, _folder: folder })
+        Ok(Self { process, user: user.clone(), rules, probes, metrics, _folder: folder })
     }
 
     /// The status and body of a probe, such as `/readyz`.
@@ -185,8 +188,9 @@ impl Drop for Binary {
             eprintln!("--- the end of the log of {}\n{}", self.user.name, self.last_lines(40));
         }
         let logs = self.logs();
-        let denial = format!(r#"User \"{}\" cannot"#, self.user.name);
-        let is_fault = |line: &&str| line.contains(r#""msg":"panic""#) || (self.confined && line.contains(&denial));
+        // A server that has just started denies everything for a moment, so a denial counts only if the chart agrees.
+        let lacks_right = |line: &str| self.rules.as_ref().is_some_and(|rules| is_true_denial(line, &self.user, rules));
+        let is_fault = |line: &&str| line.contains(r#""msg":"panic""#) || lacks_right(line);
         if let Some(line) = logs.lines().find(is_fault) {
             assert!(std::thread::panicking(), "the controller panicked, or its chart lacks a right: {line}");
         }
