@@ -14,7 +14,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tests::cargo;
-use tests::programs::{HELM_3, HELM_4, KUBERNETES, PROMETHEUS};
+use tests::programs::{HELM_3, HELM_4, KUBERNETES, PROMTOOL};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -86,7 +86,7 @@ fn prepare() -> Result<()> {
 }
 
 fn test(args: &[String]) -> Result<()> {
-    for (bundle, program) in [(&HELM_3, "helm"), (&HELM_4, "helm"), (&PROMETHEUS, "promtool")] {
+    for (bundle, program) in [(&HELM_3, "helm"), (&HELM_4, "helm"), (&PROMTOOL, "promtool")] {
         // A failure here is reported by the tests that need the program, and need not stop the others.
         let _ = bundle.path(program);
     }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::Bundle;
 
 /// Makes an environment beside `cached` and links its programs there. The installer shows its own progress.
-pub(super) fn install(installer: &Path, bundle: &Bundle, cached: &Path) -> Result<()> {
+pub(super) fn install(installer: &Path, packages: &[&str], bundle: &Bundle, cached: &Path) -> Result<()> {
     let prefix = &cached.with_file_name("conda");
     eprintln!("Installing {} from conda-forge into {}", bundle.programs.join(", "), prefix.display());
     if prefix.exists() {
@@ -16,7 +16,7 @@ pub(super) fn install(installer: &Path, bundle: &Bundle, cached: &Path) -> Resul
     }
     let mut command = Command::new(installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
-    command.args(bundle.conda_packages);
+    command.args(packages);
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status();
     let status = status.with_context(|| format!("cannot run {}", installer.display()))?;
     ensure!(status.success(), "{} ended with {status}", installer.display());

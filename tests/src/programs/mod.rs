@@ -2,18 +2,20 @@
 
 mod catalog;
 mod conda;
+mod debian;
 mod download;
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 
-pub use self::catalog::{Bundle, HELM_3, HELM_4, KUBERNETES, PROMETHEUS};
+use self::catalog::Packages;
+pub use self::catalog::{Bundle, HELM_3, HELM_4, KUBERNETES, PROMETHEUS, PROMTOOL};
 pub(crate) use self::download::tls_with;
 
 /// Where programs may come from, in the order of the fields.
@@ -21,7 +23,7 @@ pub(crate) use self::download::tls_with;
 pub struct Sources {
     /// `KUBEBUILDER_ASSETS`.
     pub assets: Option<PathBuf>,
-    /// `PATH`, which is also searched for micromamba, mamba and conda.
+    /// `PATH`, which is also searched for micromamba, mamba, conda and apt-get.
     pub search_path: Vec<PathBuf>,
     pub cache: PathBuf,
     /// Stands before the host and path of each release download.
@@ -97,11 +99,17 @@ impl Sources {
         // Another process may be doing the same.
         let lock = File::create(cached.with_file_name("lock"))?;
         lock.lock()?;
-        for installer in
-            ["micromamba", "mamba", "conda"].iter().filter_map(|name| find_in(&self.search_path, name).next())
-        {
+        let installers = match bundle.packages {
+            Packages::Conda(_) => &["micromamba", "mamba", "conda"][..],
+            Packages::Debian(_) => &["apt-get"],
+        };
+        let install = |installer: &Path| match bundle.packages {
+            Packages::Conda(packages) => conda::install(installer, packages, bundle, &cached),
+            Packages::Debian(package) => debian::install(installer, package, bundle, &cached),
+        };
+        for installer in installers.iter().filter_map(|name| find_in(&self.search_path, name).next()) {
             if !self.missing(bundle).is_empty()
-                && let Err(error) = conda::install(&installer, bundle, &cached)
+                && let Err(error) = install(&installer)
             {
                 eprintln!("{error:#}\nTrying the next source.");
             }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use tests::programs::PROMETHEUS;
+use tests::programs::PROMTOOL;
 use tests::scenes::{Stage, await_reason};
 use tests::{BINARIES, Scratch, eventually, output, repository};
 
@@ -53,7 +53,7 @@ fn every_alert_passes_its_promtool_test_and_has_a_line_in_the_docs() -> Result<(
         let mut cases = String::new();
         for name in ["common.yaml".to_owned(), format!("{binary}.yaml")] {
             let text = std::fs::read_to_string(repository().join("tests/suites/charts/alerts").join(&name))?;
-            output(Command::new(PROMETHEUS.path("promtool")?).args(["test", "rules", &scratch.write(&name, &text)?]))?;
+            output(Command::new(PROMTOOL.path("promtool")?).args(["test", "rules", &scratch.write(&name, &text)?]))?;
             cases += &text;
         }
         for alert in monitoring.alerts("alert") {
@@ -66,7 +66,7 @@ fn every_alert_passes_its_promtool_test_and_has_a_line_in_the_docs() -> Result<(
         let as_rule = |query: &String| json!({"record": "panel", "expr": query.replace("$__rate_interval", "5m")});
         let panels = json!({"groups": [{"name": "panels", "rules": monitoring.panel_queries().iter().map(as_rule).collect::<Vec<_>>()}]});
         let file = scratch.write("panels.yaml", panels.to_string())?;
-        output(Command::new(PROMETHEUS.path("promtool")?).args(["check", "rules", &file]))?;
+        output(Command::new(PROMTOOL.path("promtool")?).args(["check", "rules", &file]))?;
     }
     Ok(())
 }
