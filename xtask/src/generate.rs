@@ -162,7 +162,7 @@ fn infer(value: &Value, path: &str, overrides: &mut Map<String, Value>) -> Value
 }
 
 #[cfg(test)]
-mod tests {
+mod test {
     #[test]
     fn the_committed_charts_are_current() {
         super::generate(true).unwrap();

@@ -81,12 +81,12 @@ pub(super) fn archive(layer: &[u8], name: &str, tag: &str, architecture: &str, l
 }
 
 #[cfg(test)]
-mod tests {
+mod test {
     use super::*;
 
     #[test]
     fn a_file_with_a_hole_is_stored_as_a_plain_one() {
-        let root = ::tests::Scratch::new("layer").unwrap();
+        let root = tests::Scratch::new("layer").unwrap();
         std::fs::File::create(root.path().join("program")).unwrap().set_len(1 << 20).unwrap();
         let layer = tar_of(root.path()).unwrap();
         assert_eq!(tar::Header::from_byte_slice(&layer[..512]).entry_type(), tar::EntryType::Regular);
