@@ -31,8 +31,8 @@ notices() {
   local -A printed
   echo "This program is linked statically with the GNU C Library (LGPL-2.1-or-later), the Rust standard library"
   echo "(MIT OR Apache-2.0) and these crates."
-  crates=$(cargo tree --locked --package "$1" --edges normal,no-proc-macro --prefix none --no-dedupe --format '{p} {l}')
-  grep -v ' (/' <<<"$crates" | sort -u | while read -r name version licence; do
+  crates=$(cargo tree --locked --package "$1" --edges normal,no-proc-macro --prefix none --format '{p} {l}')
+  sed '/ (\//d; s/ (\*)$//' <<<"$crates" | sort -u | while read -r name version licence; do
     printf '\n=== %s %s: %s\n' "$name" "$version" "$licence"
     for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{LICEN,COPYING,NOTICE}*; do
       [ -f "$file" ] || continue
