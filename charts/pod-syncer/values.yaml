@@ -18,7 +18,7 @@ allowInsecureTLS: false
 resources:
   requests:
     cpu: 10m
-    memory: 32Mi
+    memory: 48Mi
 
 image:
   # No image is published: name your own registry here. `cargo xtask dist --registry` does so in the charts it packs.

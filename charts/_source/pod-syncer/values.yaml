@@ -18,4 +18,4 @@ allowInsecureTLS: false
 resources:
   requests:
     cpu: 10m
-    memory: 32Mi
+    memory: 48Mi
