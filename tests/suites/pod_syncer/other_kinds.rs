@@ -100,6 +100,25 @@ fn a_service_selects_its_own_pods_and_follows_its_original() -> Result<()> {
 }
 
 #[test]
+fn a_restored_service_waits_for_the_host_to_free_its_address() -> Result<()> {
+    let world = World::new("")?;
+    world.apply("{kind: Service, metadata: {name: web}, spec: {ports: [{port: 80}]}}")?;
+    let address = world.copy("Service", "web")?["spec"]["clusterIP"].take();
+    world.settle()?;
+    world.configure(json!({"paused": true}))?;
+    world.delete_copy("Service", "web", json!({}))?;
+    let holder =
+        format!("{{kind: Service, metadata: {{name: holder}}, spec: {{clusterIP: {address}, ports: [{{port: 80}}]}}}}");
+    apply_in(world.host, &world.home, &holder)?;
+
+    world.edit(json!({"spec": {"paused": false}}))?;
+    eventually("the address is refused", || require(world.writes()?.iter().any(|write| write.code == 422)))?;
+    world.host.delete("Service", &world.home, "holder")?;
+    assert_eq!(world.copy("Service", "web")?["spec"]["clusterIP"], address);
+    Ok(())
+}
+
+#[test]
 fn the_host_allocates_what_it_cannot_give_and_the_tenant_is_told() -> Result<()> {
     let mut world =
         World::new("network: {serviceCIDR: 10.96.0.128/28}, policy: {serviceTypes: [ClusterIP, NodePort]}")?;

@@ -1,5 +1,7 @@
 //! Services: the spec goes down; the host's addresses and load balancer come up.
 
+use std::{sync::Arc, time::Duration};
+
 use common::Action;
 use k8s_openapi::api::core::v1::ServiceSpec;
 use serde_json::{Map, json};
@@ -14,6 +16,9 @@ use crate::{
         service::{self, HostService},
     },
 };
+
+/// The host announces that a Service is gone before it frees the address, so a taken one is worth waiting for.
+const RELEASE_WAITS_MS: [u64; 6] = [20, 100, 400, 1000, 2000, 3000];
 
 pub(super) struct Services;
 
@@ -53,9 +58,24 @@ async fn report_up(cx: &Context<'_>, tenant: &Object, spec: &ServiceSpec, host: 
     Ok(())
 }
 
-/// The address is taken, or outside the host's range.
-fn is_about_the_address(error: &Error) -> bool {
-    matches!(error, Error::Refused(refusal) if refusal.message.contains("spec.clusterIP"))
+/// Creates a host Service at `address`, or where the host likes if that one is not to be had.
+pub(super) async fn create_at<F: Future<Output = Result<Arc<Object>, Error>>>(
+    address: Option<&str>,
+    create: impl Fn(Option<String>) -> F,
+) -> Result<Arc<Object>, Error> {
+    let Some(address) = address else { return create(None).await };
+    let mut waits = RELEASE_WAITS_MS.into_iter().map(Duration::from_millis);
+    loop {
+        match create(Some(address.to_owned())).await {
+            Err(Error::Refused(refusal)) if refusal.message.contains("spec.clusterIP") => {
+                match waits.next().filter(|_| refusal.message.contains("already allocated")) {
+                    Some(wait) => tokio::time::sleep(wait).await,
+                    None => return create(None).await,
+                }
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Syncer for Services {
@@ -77,14 +97,12 @@ impl Syncer for Services {
             return Ok(Action::Done);
         }
         let (service, metadata) = wanted(cx, tenant, &spec)?;
-        let body = |address| json!({"metadata": metadata.for_create(), "spec": service.for_create(address)});
         let address = service::wanted_address(&cx.settings, &fixtures::seal_secret(cx)?, tenant, &spec);
-        match cx.create_copy(Service, &body(address)).await {
-            Err(error) if address.is_some() && is_about_the_address(&error) => {
-                cx.create_copy(Service, &body(None)).await?
-            }
-            created => created?,
-        };
+        create_at(address, |address| {
+            let body = json!({"metadata": metadata.for_create(), "spec": service.for_create(address.as_deref())});
+            async move { cx.create_copy(Service, &body).await }
+        })
+        .await?;
         Ok(Action::Done)
     }
 
