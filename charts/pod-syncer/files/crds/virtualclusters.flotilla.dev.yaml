@@ -95,23 +95,47 @@ spec:
                 type: object
               classes:
                 default:
+                  ingress:
+                    map: {}
                   priority:
                     map: {}
                   runtime:
                     map: {}
+                  storage:
+                    map: {}
                 description: How the tenant's class names become the host's.
                 properties:
+                  ingress:
+                    default:
+                      map: {}
+                    description: Ingress classes. An unmapped name is refused.
+                    properties:
+                      default:
+                        description: The host class of an object that names none.
+                        nullable: true
+                        type: string
+                      force:
+                        description: The host class of every object, whatever it names.
+                        nullable: true
+                        type: string
+                      map:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: From the tenant's class name to the host's.
+                        type: object
+                    type: object
                   priority:
                     default:
                       map: {}
                     description: Priority classes. An unmapped name gets the default.
                     properties:
                       default:
-                        description: The host class of a pod that names none.
+                        description: The host class of an object that names none.
                         nullable: true
                         type: string
                       force:
-                        description: The host class of every pod, whatever it names.
+                        description: The host class of every object, whatever it names.
                         nullable: true
                         type: string
                       map:
@@ -127,11 +151,33 @@ spec:
                     description: Runtime classes. An unmapped name is refused.
                     properties:
                       default:
-                        description: The host class of a pod that names none.
+                        description: The host class of an object that names none.
                         nullable: true
                         type: string
                       force:
-                        description: The host class of every pod, whatever it names.
+                        description: The host class of every object, whatever it names.
+                        nullable: true
+                        type: string
+                      map:
+                        additionalProperties:
+                          type: string
+                        default: {}
+                        description: From the tenant's class name to the host's.
+                        type: object
+                    type: object
+                  storage:
+                    default:
+                      map: {}
+                    description: >-
+                      Storage classes. An unmapped name is refused; a claim that names none gets the
+                      default, or else the host's.
+                    properties:
+                      default:
+                        description: The host class of an object that names none.
+                        nullable: true
+                        type: string
+                      force:
+                        description: The host class of every object, whatever it names.
                         nullable: true
                         type: string
                       map:
@@ -144,7 +190,7 @@ spec:
                 type: object
               deletionPolicy:
                 default: RetainVolumes
-                description: "What becomes of the host copies when this object is deleted: RetainVolumes and Delete remove them, Orphan leaves them."
+                description: "What becomes of the host copies when this object is deleted: RetainVolumes removes all but volume claims, Delete all, Orphan none."
                 enum:
                 - RetainVolumes
                 - Delete
@@ -245,6 +291,142 @@ spec:
                 default: {}
                 description: The tenant's share of the host's network.
                 properties:
+                  isolation:
+                    description: >-
+                      If set, even to {}, pods reach only each other, the tenant's API server, its
+                      DNS and the peers listed here.
+                    nullable: true
+                    properties:
+                      egressCIDRs:
+                        default: []
+                        description: Addresses or CIDRs that the tenant's pods may connect to.
+                        items:
+                          type: string
+                        type: array
+                      ingressFrom:
+                        default: []
+                        description: "Who else may connect to the tenant's pods: NetworkPolicy peers, in the host's terms."
+                        items:
+                          description: >-
+                            NetworkPolicyPeer describes a peer to allow traffic to/from. Only certain
+                            combinations of fields are allowed
+                          properties:
+                            ipBlock:
+                              description: >-
+                                ipBlock defines policy on a particular IPBlock. If this field is set then
+                                neither of the other fields can be.
+                              properties:
+                                cidr:
+                                  description: >-
+                                    cidr is a string representing the IPBlock Valid examples are "192.168.1.0/24"
+                                    or "2001:db8::/64"
+                                  type: string
+                                except:
+                                  description: >-
+                                    except is a slice of CIDRs that should not be included within an IPBlock Valid
+                                    examples are "192.168.1.0/24" or "2001:db8::/64" Except values will be rejected
+                                    if they are outside the cidr range
+                                  items:
+                                    type: string
+                                  type: array
+                              required:
+                              - cidr
+                              type: object
+                            namespaceSelector:
+                              description: |-
+                                namespaceSelector selects namespaces using cluster-scoped labels. This field follows standard label selector semantics; if present but empty, it selects all namespaces.
+
+                                If podSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the namespaces selected by namespaceSelector. Otherwise it selects all pods in the namespaces selected by namespaceSelector.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                            podSelector:
+                              description: |-
+                                podSelector is a label selector which selects pods. This field follows standard label selector semantics; if present but empty, it selects all pods.
+
+                                If namespaceSelector is also set, then the NetworkPolicyPeer as a whole selects the pods matching podSelector in the Namespaces selected by NamespaceSelector. Otherwise it selects the pods matching podSelector in the policy's own namespace.
+                              properties:
+                                matchExpressions:
+                                  description: >-
+                                    matchExpressions is a list of label selector requirements. The requirements are
+                                    ANDed.
+                                  items:
+                                    description: >-
+                                      A label selector requirement is a selector that contains values, a key, and an
+                                      operator that relates the key and values.
+                                    properties:
+                                      key:
+                                        description: key is the label key that the selector applies to.
+                                        type: string
+                                      operator:
+                                        description: >-
+                                          operator represents a key's relationship to a set of values. Valid operators
+                                          are In, NotIn, Exists and DoesNotExist.
+                                        type: string
+                                      values:
+                                        description: >-
+                                          values is an array of string values. If the operator is In or NotIn, the values
+                                          array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                          array must be empty. This array is replaced during a strategic merge patch.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: >-
+                                    matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                    matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                    "key", the operator is "In", and the values array contains only "value". The
+                                    requirements are ANDed.
+                                  type: object
+                              type: object
+                          type: object
+                        type: array
+                    type: object
                   serviceCIDR:
                     description: >-
                       The part of the host's Service range that belongs to the tenant. A cluster IP
@@ -363,6 +545,7 @@ spec:
                 default:
                   endpointCIDRs: []
                   externalIPs: []
+                  ingressHosts: []
                   inlineCSIDrivers: []
                   podSecurity: baseline
                   serviceTypes:
@@ -378,6 +561,12 @@ spec:
                   externalIPs:
                     default: []
                     description: Addresses or CIDRs that Services may use as externalIPs and loadBalancerIP.
+                    items:
+                      type: string
+                    type: array
+                  ingressHosts:
+                    default: []
+                    description: "Hosts that Ingresses may serve: a name, *.domain for the names one label below it, or * for all and for rules without a host."
                     items:
                       type: string
                     type: array
@@ -421,19 +610,86 @@ spec:
               sync:
                 default:
                   configMaps: Referenced
+                  customResources: []
+                  ingresses: false
+                  networkPolicies: false
+                  podDisruptionBudgets: false
                   secrets: Referenced
                 description: Which objects are copied to the host.
                 properties:
                   configMaps:
                     default: Referenced
-                    description: Referenced copies a ConfigMap while a pod refers to it; All copies every one.
+                    description: >-
+                      Referenced copies a ConfigMap while a synced object refers to it; All copies
+                      every one.
                     enum:
                     - Referenced
                     - All
                     type: string
+                  customResources:
+                    default: []
+                    description: >-
+                      Further namespaced kinds to copy. Each must be installed on both sides and
+                      allowed by --allow-custom-resource.
+                    items:
+                      properties:
+                        group:
+                          description: The API group, such as cert-manager.io.
+                          type: string
+                        kind:
+                          description: The kind, such as Certificate.
+                          type: string
+                        references:
+                          description: >-
+                            Fields that name another object in the same namespace. Any other reference
+                            reaches the host unchanged.
+                          items:
+                            properties:
+                              kind:
+                                description: The kind that it names. A Secret or ConfigMap is copied while it is referred to.
+                                type: string
+                              path:
+                                description: Where the name is, such as spec.secretName or spec.routes[*].service.name.
+                                type: string
+                            required:
+                            - kind
+                            - path
+                            type: object
+                          type: array
+                        selectorPaths:
+                          description: >-
+                            Fields that hold a label selector or a plain map of labels, such as
+                            spec.selector.
+                          items:
+                            type: string
+                          type: array
+                        version:
+                          description: A version that both sides serve.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - version
+                      type: object
+                    maxItems: 64
+                    type: array
+                  ingresses:
+                    default: false
+                    description: Copies Ingresses whose hosts are in policy.ingressHosts.
+                    type: boolean
+                  networkPolicies:
+                    default: false
+                    description: Copies NetworkPolicies.
+                    type: boolean
+                  podDisruptionBudgets:
+                    default: false
+                    description: Copies PodDisruptionBudgets, so that evictions on the host respect them.
+                    type: boolean
                   secrets:
                     default: Referenced
-                    description: Referenced copies a Secret while a pod refers to it; All copies every one.
+                    description: >-
+                      Referenced copies a Secret while a synced object refers to it; All copies every
+                      one.
                     enum:
                     - Referenced
                     - All

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Toleration;
+use k8s_openapi::api::{core::v1::Toleration, networking::v1::NetworkPolicyPeer};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ pub(crate) struct VirtualClusterSpec {
     /// Stops syncing. Node leases and service account tokens stay fresh.
     #[serde(default)]
     pub paused: bool,
-    /// What becomes of the host copies when this object is deleted: RetainVolumes and Delete remove them, Orphan leaves them.
+    /// What becomes of the host copies when this object is deleted: RetainVolumes removes all but volume claims, Delete all, Orphan none.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
     /// Who picks a pod's node: Host, or Tenant if the tenant runs a scheduler.
@@ -220,6 +220,10 @@ pub(crate) struct Classes {
     pub priority: ClassMapping,
     /// Runtime classes. An unmapped name is refused.
     pub runtime: ClassMapping,
+    /// Storage classes. An unmapped name is refused; a claim that names none gets the default, or else the host's.
+    pub storage: ClassMapping,
+    /// Ingress classes. An unmapped name is refused.
+    pub ingress: ClassMapping,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -227,10 +231,10 @@ pub(crate) struct Classes {
 pub(crate) struct ClassMapping {
     /// From the tenant's class name to the host's.
     pub map: BTreeMap<String, String>,
-    /// The host class of a pod that names none.
+    /// The host class of an object that names none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<String>,
-    /// The host class of every pod, whatever it names.
+    /// The host class of every object, whatever it names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub force: Option<String>,
 }
@@ -238,10 +242,44 @@ pub(crate) struct ClassMapping {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct SyncScope {
-    /// Referenced copies a ConfigMap while a pod refers to it; All copies every one.
+    /// Referenced copies a ConfigMap while a synced object refers to it; All copies every one.
     pub config_maps: Scope,
-    /// Referenced copies a Secret while a pod refers to it; All copies every one.
+    /// Referenced copies a Secret while a synced object refers to it; All copies every one.
     pub secrets: Scope,
+    /// Copies Ingresses whose hosts are in policy.ingressHosts.
+    pub ingresses: bool,
+    /// Copies NetworkPolicies.
+    pub network_policies: bool,
+    /// Copies PodDisruptionBudgets, so that evictions on the host respect them.
+    pub pod_disruption_budgets: bool,
+    /// Further namespaced kinds to copy. Each must be installed on both sides and allowed by --allow-custom-resource.
+    #[schemars(length(max = 64))]
+    pub custom_resources: Vec<CustomResourceSync>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CustomResourceSync {
+    /// The API group, such as cert-manager.io.
+    pub group: String,
+    /// A version that both sides serve.
+    pub version: String,
+    /// The kind, such as Certificate.
+    pub kind: String,
+    /// Fields that name another object in the same namespace. Any other reference reaches the host unchanged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub references: Vec<Reference>,
+    /// Fields that hold a label selector or a plain map of labels, such as spec.selector.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub selector_paths: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Reference {
+    /// Where the name is, such as spec.secretName or spec.routes[*].service.name.
+    pub path: String,
+    /// The kind that it names. A Secret or ConfigMap is copied while it is referred to.
+    pub kind: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -273,6 +311,8 @@ pub(crate) struct Policy {
     /// CIDRs that EndpointSlices may point at, besides the tenant's own pods.
     #[serde(rename = "endpointCIDRs")]
     pub endpoint_cidrs: Vec<String>,
+    /// Hosts that Ingresses may serve: a name, *.domain for the names one label below it, or * for all and for rules without a host.
+    pub ingress_hosts: Vec<String>,
     /// CSI drivers that pods may use in inline volumes.
     #[serde(rename = "inlineCSIDrivers")]
     pub inline_csi_drivers: Vec<String>,
@@ -285,6 +325,7 @@ impl Default for Policy {
             service_types: vec![ServiceType::ClusterIP],
             external_ips: Vec::new(),
             endpoint_cidrs: Vec::new(),
+            ingress_hosts: Vec::new(),
             inline_csi_drivers: Vec::new(),
         }
     }
@@ -324,6 +365,19 @@ pub(crate) struct Network {
     /// The part of the host's Service range that belongs to the tenant. A cluster IP inside it is the same on both sides.
     #[serde(default, rename = "serviceCIDR", skip_serializing_if = "Option::is_none")]
     pub service_cidr: Option<String>,
+    /// If set, even to {}, pods reach only each other, the tenant's API server, its DNS and the peers listed here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<Isolation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Isolation {
+    /// Who else may connect to the tenant's pods: NetworkPolicy peers, in the host's terms.
+    pub ingress_from: Vec<NetworkPolicyPeer>,
+    /// Addresses or CIDRs that the tenant's pods may connect to.
+    #[serde(rename = "egressCIDRs")]
+    pub egress_cidrs: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
