@@ -4,6 +4,7 @@ pub(crate) mod api_address;
 pub(crate) mod breaker;
 pub(crate) mod cidr;
 pub(crate) mod config;
+pub(crate) mod credentials;
 pub(crate) mod event;
 pub(crate) mod health;
 pub(crate) mod k3k;
