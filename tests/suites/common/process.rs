@@ -34,6 +34,10 @@ fn a_bad_flag_stops_the_start_with_one_sentence_that_names_it() -> Result<()> {
         "--min-retry-delay=1h",
         "--namespaces=a,B",
         "--no-such-flag",
+        "--shard=1",
+        "--shards=0",
+        "--shards=2",
+        "--shards=65",
         "--watch-label-selector=a b",
     ] {
         let (status, text) = refusal(&[flag])?;

@@ -19,6 +19,15 @@ pub(super) struct Observer {
 }
 
 impl Observer {
+    pub(super) fn seen(&self) -> Option<&LeaseSpec> {
+        self.seen.as_ref()
+    }
+
+    /// For a Lease that was deleted before we first saw it.
+    pub(super) fn assume_held(&mut self, until: Instant) {
+        self.held_until = Some(until);
+    }
+
     /// `spec` is `None` if the Lease does not exist. `fallback` stands in for a missing duration.
     pub(super) fn may_take(&mut self, us: &str, spec: Option<&LeaseSpec>, fallback: Duration, now: Instant) -> bool {
         if self.seen.as_ref() != spec {

@@ -13,7 +13,7 @@ use tracing::{error, info, warn};
 
 use super::{CommonArgs, Runtime, logging, server};
 use crate::client::home_config;
-use crate::leader::Elector;
+use crate::leader::{Elector, Seats};
 use crate::{Client, manifest, metrics};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -118,7 +118,7 @@ where
     let outcome = tokio.block_on(async {
         let signals = Signals::listen()?;
         let config = home_config(args.kubeconfig.as_deref(), args.context.as_deref()).await?;
-        let lease = args.lease(name, &config.default_namespace);
+        let seats = args.seats(name, &config.default_namespace);
         let client = Client::new(config, "local", name).context("cannot use the kubeconfig")?;
         let runtime = Runtime::new(name, args, client);
         let servers = server::bind(runtime.args(), runtime.readiness()).await?;
@@ -133,11 +133,15 @@ where
         metrics::gauge("flotilla_build_info", "Always 1.", &["program", "version"])
             .with_label_values(&[name, VERSION])
             .set(1);
+        let shard = runtime.args().shard();
+        metrics::gauge("flotilla_shards", "How many shards there are, by the one that this is.", &["shard"])
+            .with_label_values(&[shard.to_string()])
+            .set(shard.count().into());
         let _servers: Vec<_> = servers.into_iter().map(|server| runtime.spawn("http", server.serve())).collect();
         let shared = runtime.0.clone();
         let _rights = runtime.spawn("rights", async move { shared.rights.review(shared.client.clone()).await });
 
-        Ok(match supervise(&runtime, elector(&runtime, lease), signals, controller).await {
+        Ok(match supervise(&runtime, elector(&runtime, seats), signals, controller).await {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) => {
                 error!(error = format!("{error:#}"), "stopping");
@@ -154,14 +158,14 @@ fn ended() -> Error {
     anyhow!("the controller ended unexpectedly")
 }
 
-fn elector(runtime: &Runtime, lease: crate::Key) -> Option<Elector> {
+fn elector(runtime: &Runtime, seats: Seats) -> Option<Elector> {
     let gate = runtime.lifecycle().gate.clone();
     if !runtime.args().leader_elect {
         gate.open_for_good();
         return None;
     }
     let check = runtime.readiness().check("lease", "not read yet");
-    Some(Elector::new(runtime.client(), runtime.args(), lease, gate, check))
+    Some(Elector::new(runtime.client(), runtime.args(), seats, gate, check))
 }
 
 /// Runs until a signal has been followed by a drain, or something fails. Renewals go on during the drain.

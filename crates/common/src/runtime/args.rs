@@ -8,8 +8,10 @@ use anyhow::{Result, ensure};
 use clap::{ArgAction, ValueEnum};
 use tracing::level_filters::LevelFilter;
 
-use crate::selector::{is_dns_label, is_dns_subdomain};
-use crate::{Key, Selector, duration};
+use crate::flags::namespace;
+use crate::leader::Seats;
+use crate::selector::is_dns_subdomain;
+use crate::{Key, Selector, Shard, duration};
 
 const ELECTION: &str = "Leader election";
 const OBSERVING: &str = "Logs, probes and metrics";
@@ -33,6 +35,14 @@ pub struct CommonArgs {
     /// Work only on root objects with these labels; each selector has its own Lease
     #[arg(long, value_name = "SELECTOR", default_value = "", hide_default_value = true)]
     pub watch_label_selector: Selector,
+
+    /// Divide the work, by a hash, among this many processes; each has its own Lease
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
+    shards: u16,
+
+    /// Which of the --shards this is, from 0
+    #[arg(long, value_name = "INDEX")]
+    shard: Option<u16>,
 
     /// Reconciles at once
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
@@ -68,6 +78,10 @@ pub struct CommonArgs {
     /// Name of the Lease [default: the program's]
     #[arg(long, help_heading = ELECTION, value_name = "NAME", value_parser = lease_name)]
     leader_election_id: Option<String>,
+
+    /// Take turns with processes that have this Lease name and another --watch-label-selector
+    #[arg(long, help_heading = ELECTION)]
+    leader_election_exclusive: bool,
 
     /// How long a standby waits for a silent leader
     #[arg(long, help_heading = ELECTION, value_name = "TIME", default_value = "15s", value_parser = positive)]
@@ -121,11 +135,6 @@ fn positive(text: &str) -> Result<Duration, String> {
     Some(duration::parse(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "it must be above zero".to_owned())
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let name = text.trim();
-    is_dns_label(name).then(|| name.to_owned()).ok_or("expected up to 63 lower-case letters, digits and dashes")
-}
-
 fn lease_name(text: &str) -> Result<String, &'static str> {
     let is_valid = text.len() <= 200 && is_dns_subdomain(text);
     is_valid.then(|| text.to_owned()).ok_or("expected up to 200 lower-case letters, digits, dashes and dots")
@@ -134,6 +143,11 @@ fn lease_name(text: &str) -> Result<String, &'static str> {
 impl CommonArgs {
     /// The rules that span several flags.
     pub(crate) fn check(&self) -> Result<()> {
+        let (count, last) = (self.shards, self.shards - 1);
+        ensure!(
+            self.shard.map_or(count == 1, |index| index < count),
+            "--shards={count} needs a --shard from 0 to {last}"
+        );
         ensure!(self.min_retry_delay <= self.max_retry_delay, "--min-retry-delay must not exceed --max-retry-delay");
         ensure!(
             self.leader_election_lease_duration > self.leader_election_renew_deadline,
@@ -146,11 +160,19 @@ impl CommonArgs {
         Ok(())
     }
 
-    pub(crate) fn lease(&self, program: &str, default_namespace: &str) -> Key {
-        let mut name = self.leader_election_id.as_deref().unwrap_or(program).to_owned();
-        if !self.watch_label_selector.selects_all() {
-            name = format!("{name}-{:.8}", crate::hash::sha256_hex(self.watch_label_selector.to_string().as_bytes()));
-        }
-        Key::new(self.leader_election_namespace.as_deref().unwrap_or(default_namespace), name)
+    /// The part of the keys that this process works on.
+    pub fn shard(&self) -> Shard {
+        Shard::new(self.shard.unwrap_or(0), self.shards).unwrap_or(Shard::WHOLE)
+    }
+
+    /// Whether some root objects may be another process's, by hash or by label.
+    pub fn is_divided(&self) -> bool {
+        !self.shard().is_whole() || !self.watch_label_selector.selects_all()
+    }
+
+    pub(crate) fn seats(&self, program: &str, default_namespace: &str) -> Seats {
+        let namespace = self.leader_election_namespace.as_deref().unwrap_or(default_namespace);
+        let id = Key::new(namespace, self.leader_election_id.as_deref().unwrap_or(program));
+        Seats::new(id, &self.watch_label_selector, self.shard(), self.leader_election_exclusive)
     }
 }

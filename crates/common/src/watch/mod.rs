@@ -19,12 +19,13 @@ use tokio::task::JoinSet;
 
 pub use self::cache::{Cache, Change, Origin, SyncState};
 use self::cache::{Projection, Shared};
-pub use self::object::{Cached, Invalid};
+pub use self::object::{Cached, Glance, Invalid};
 use crate::client::Query;
-use crate::{Api, ApiError, Client, Key, Kind, Predicate, Queue, QueueKey, Readiness, Selector};
+use crate::{Api, ApiError, Client, Key, Kind, Predicate, Queue, QueueKey, Readiness, Selector, Shard};
 
 type ChangeHandler<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
 type StateHandler = Box<dyn Fn(&SyncState) + Send + Sync>;
+type Sieve = Box<dyn Fn(&Glance<'_>) -> bool + Send + Sync>;
 type Verifier = Box<dyn Fn() -> BoxFuture<'static, Result<(), ApiError>> + Send + Sync>;
 
 /// Describes a watch; [`Watch::start`] runs it.
@@ -42,6 +43,7 @@ pub struct Watch<T> {
     on_state: Vec<StateHandler>,
     verify: Option<Verifier>,
     retain: Option<fn(&T) -> bool>,
+    sieves: Vec<Sieve>,
 }
 
 impl<K: kube::Resource + DeserializeOwned + Send + Sync + 'static> Watch<K> {
@@ -77,6 +79,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
             on_state: Vec::new(),
             verify: None,
             retain: None,
+            sieves: Vec::new(),
         }
     }
 
@@ -102,6 +105,17 @@ impl<T: Send + Sync + 'static> Watch<T> {
     pub fn retain(mut self, wanted: fn(&T) -> bool) -> Self {
         self.retain = Some(wanted);
         self
+    }
+
+    /// Like [`Watch::retain`], but an unwanted object is not even decoded. It is asked again only at its next change.
+    pub fn sift(mut self, wanted: impl Fn(&Glance<'_>) -> bool + Send + Sync + 'static) -> Self {
+        self.sieves.push(Box::new(wanted));
+        self
+    }
+
+    /// Keeps only the objects in namespaces that `shard` owns.
+    pub fn namespaces_of(self, shard: Shard) -> Self {
+        self.sift(move |object| shard.owns(object.namespace()))
     }
 
     /// Watches one object.

@@ -1,10 +1,12 @@
 //! One object in a cache.
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use super::cache::Projection;
 use crate::Key;
@@ -73,8 +75,30 @@ pub(super) struct Head {
     pub(super) name: String,
     pub(super) uid: String,
     pub(super) resource_version: String,
+    labels: Option<Box<RawValue>>,
     generation: i64,
     deletion_timestamp: Option<IgnoredAny>,
+}
+
+/// What can be known of an object without decoding it.
+pub struct Glance<'a>(pub(super) &'a Head);
+
+impl Glance<'_> {
+    /// Empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        &self.0.namespace
+    }
+
+    /// The object's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The value of a label.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        // Labels have no character that JSON escapes.
+        serde_json::from_str::<BTreeMap<&str, &str>>(self.0.labels.as_deref()?.get()).ok()?.remove(key)
+    }
 }
 
 impl Head {

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tracing::{error, info, warn};
 
 use super::object::Head;
-use super::{Cached, Change, Origin, SyncState, Watch};
+use super::{Cached, Change, Glance, Origin, SyncState, Watch};
 use crate::client::{Page, Status, unreachable};
 use crate::json::DecodeError;
 use crate::metrics::{Share, counter, gauge};
@@ -196,7 +196,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             };
             let page = Page::parse(&reply)?;
             for bytes in page.items() {
-                objects.extend(Some(self.decode(Head::read(bytes)?, bytes)).filter(|object| watch.retains(object)));
+                objects.extend(self.wanted(Head::read(bytes)?, bytes).ok());
             }
             self.check_size(objects.len())?;
             if page.metadata.next.is_empty() {
@@ -205,6 +205,16 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             }
             next = page.metadata.next;
         }
+    }
+
+    /// The object if the cache is to keep it, or else its key.
+    fn wanted(&self, head: Head, bytes: &[u8]) -> Result<Arc<Cached<T>>, Key> {
+        let watch = &self.running.watch;
+        if !watch.sieves.iter().all(|wanted| wanted(&Glance(&head))) {
+            return Err(Key::new(head.namespace, head.name));
+        }
+        let object = self.decode(head, bytes);
+        if watch.retains(&object) { Ok(object) } else { Err(object.key.clone()) }
     }
 
     /// Reuses a known version, so that a relist does not hold everything twice.
@@ -307,11 +317,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         match event.kind {
             "BOOKMARK" => store.write().advance(self.scope, &self.version),
             "ADDED" | "MODIFIED" => {
-                let new = self.decode(head, bytes);
-                if !running.watch.retains(&new) {
-                    self.drop_unwanted(&new.key);
-                    return Ok(());
-                }
+                let Ok(new) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
                 let mut store = store.write();
                 self.check_size(store.watched_count() + usize::from(store.watched(&new.key).is_none()))?;
                 let origin = store.recorded(&new.key, &self.version).map_or(Origin::Event, |_| Origin::Echo);
@@ -324,11 +330,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
                 running.notify(old.as_ref(), Some(&new), origin);
             }
             "DELETED" => {
-                let last = self.decode(head, bytes);
-                if !running.watch.retains(&last) {
-                    self.drop_unwanted(&last.key);
-                    return Ok(());
-                }
+                let Ok(last) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
                 let mut store = store.write();
                 store.remove(&last.key);
                 store.advance(self.scope, &self.version);
