@@ -3,6 +3,7 @@
 image.repository: {type: string, minLength: 1}
 image.digest: {type: string, pattern: "^(sha256:[0-9a-f]{64})?$"}
 image.pullPolicy: {enum: [Always, IfNotPresent, Never]}
+shards: {type: integer, minimum: 1, maximum: 64}
 replicaCount: {type: integer, minimum: 0}
 namespaces: {type: array, uniqueItems: true, items: {type: string, pattern: "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$"}}
 concurrent: {type: integer, minimum: 1, maximum: 65535}

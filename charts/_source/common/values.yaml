@@ -8,7 +8,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One replica leads; the others keep warm caches and stand by.
+# Deployments that divide the work by a hash, from 1 to 64.
+shards: 1
+# In each shard one replica leads; the others keep warm caches and stand by.
 replicaCount: 1
 strategy: {}
 
@@ -50,7 +52,7 @@ crds:
   # Keep them, and so every object of their kinds, when the release is uninstalled.
   keep: true
 
-# Made only for more than one replica, so that it never blocks a drain.
+# One for each shard. Made only for more than one replica, so that it never blocks a drain.
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1

@@ -4,6 +4,9 @@
 {{- if eq .Values.mode "k3kCompanion" }}
 - --k3k-companion
 {{- else if eq .Values.mode "oneTenant" }}
+{{- if gt (int .Values.shards) 1 }}
+{{- fail "mode oneTenant has nothing to divide; set shards to 1" }}
+{{- end }}
 {{- with .Values.oneTenant }}
 {{- if ne (join "," $.Values.namespaces) (required "mode oneTenant needs oneTenant.namespace" .namespace) }}
 {{- fail (printf "mode oneTenant works in one namespace; set namespaces to [%s]" .namespace) }}
@@ -38,6 +41,12 @@
 {{- end }}
 
 {{- define "pod-syncer.moreRoles" }}{{ end }}
+
+{{- define "pod-syncer.env" }}{{ end }}
+
+{{- define "pod-syncer.container" }}{{ end }}
+
+{{- define "pod-syncer.ingress" }}{{ end }}
 
 {{- define "pod-syncer.notes" -}}
 {{- if eq .Values.mode "virtualClusters" -}}

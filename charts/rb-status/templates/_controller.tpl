@@ -24,6 +24,12 @@
 
 {{- define "rb-status.settings" }}{{ end }}
 
+{{- define "rb-status.env" }}{{ end }}
+
+{{- define "rb-status.container" }}{{ end }}
+
+{{- define "rb-status.ingress" }}{{ end }}
+
 {{- define "rb-status.notes" -}}
 {{- if not .Values.kubeconfig.secretName -}}
 No kubeconfig is set, so it expects Karmada's kinds in this cluster. Karmada usually has an API server of its own:

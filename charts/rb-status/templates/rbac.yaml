@@ -26,7 +26,11 @@ metadata:
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $own := merge (dict "verbs" (list "get" "update")) $leases }}
 {{- if not .Values.watchLabelSelector }}
-{{- $_ := set $own "resourceNames" (list (include "rb-status.fullname" .)) }}
+{{- $names := list (include "rb-status.fullname" .) }}
+{{- range include "rb-status.shards" . | fromYamlArray | compact }}
+{{- $names = append $names (printf "%s-%s" (first $names) .) }}
+{{- end }}
+{{- $_ := set $own "resourceNames" $names }}
 {{- end }}
 {{- $election := list (merge (dict "verbs" (list "create")) $leases) $own }}
 {{- include "rb-status.boundRole" (list . (.Values.leaderElection.namespace | default .Release.Namespace) (printf "%s:election" $name) $election) }}

@@ -52,6 +52,12 @@ aggregationRule:
 
 {{- define "seed-sync.settings" }}{{ end }}
 
+{{- define "seed-sync.env" }}{{ end }}
+
+{{- define "seed-sync.container" }}{{ end }}
+
+{{- define "seed-sync.ingress" }}{{ end }}
+
 {{- define "seed-sync.notes" -}}
 Next: store a cluster's kubeconfig in a Secret, and create a SpokeCluster and a ReplicationRule. Kubermatic's Seeds
 need nothing further.

@@ -18,9 +18,28 @@ flotilla:{{ .Release.Namespace }}:{{ include "seed-sync.fullname" . }}
 {{- .Values.serviceAccount.name | default (ternary (include "seed-sync.fullname" .) "default" .Values.serviceAccount.create) }}
 {{- end }}
 
+{{/* The shards as a list of their names, such as 0-of-2. An undivided controller is one shard with no name. */}}
+{{- define "seed-sync.shards" -}}
+{{- $count := int .Values.shards }}
+{{- range until $count }}
+- {{ ternary "" (printf "%d-of-%d" . $count) (eq $count 1) | quote }}
+{{- end }}
+{{- end }}
+
+{{/*
+The name of a shard's Deployment, budget and Lease. A context with the key Shard stands for one shard, here and in labels.
+The name has N in it because a Deployment's selector cannot change, and so that Helm removes every pod of the old N.
+*/}}
+{{- define "seed-sync.shardName" -}}
+{{- include "seed-sync.fullname" . }}{{ with index . "Shard" }}-{{ . }}{{ end }}
+{{- end }}
+
 {{- define "seed-sync.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "seed-sync.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- with index . "Shard" }}
+flotilla.dev/shard: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{/* Takes a list of the context and further labels. Ours win, since selectors rely on them. */}}
@@ -36,7 +55,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* The metadata of the release's own objects. Takes a list of the context and further labels. */}}
 {{- define "seed-sync.metadata" -}}
 {{- $ := index . 0 -}}
-name: {{ include "seed-sync.fullname" $ | quote }}
+name: {{ include "seed-sync.shardName" $ | quote }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "seed-sync.labels" . | nindent 2 }}

@@ -24,6 +24,10 @@ metadata:
 data:
   {{- . | nindent 2 }}
 {{- end }}
+
+{{- range $index, $name := include "seed-sync.shards" . | fromYamlArray }}
+{{- $shard := set (pick $ "Values" "Release" "Chart" "Files" "Capabilities") "Shard" $name }}
+{{- with $shard }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -55,7 +59,9 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- if and (gt (int .Values.replicaCount) 1) (not .Values.topologySpreadConstraints) }}
+      {{- if and (gt (mul .Values.replicaCount .Values.shards) 1) (not .Values.topologySpreadConstraints) }}
+      {{- /* A shard's replicas keep apart; lone ones keep apart from the other shards. */}}
+      {{- $peers := ternary $shard $ (gt (int .Values.replicaCount) 1) }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -63,7 +69,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "seed-sync.selectorLabels" $ | nindent 14 }}
+              {{- include "seed-sync.selectorLabels" $peers | nindent 14 }}
         {{- end }}
       {{- end }}
       {{- with .Values.podSecurityContext }}
@@ -87,6 +93,11 @@ spec:
             {{- end }}
             {{- with .Values.watchLabelSelector }}
             - {{ printf "--watch-label-selector=%s" . | quote }}
+            - --leader-election-exclusive
+            {{- end }}
+            {{- if $name }}
+            - --shards={{ int .Values.shards }}
+            - --shard={{ $index }}
             {{- end }}
             - --concurrent={{ int .Values.concurrent }}
             - --log-level={{ .Values.log.level }}
@@ -99,6 +110,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            {{- with include "seed-sync.env" . | fromYamlArray }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -120,6 +134,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- with include "seed-sync.container" . | fromYaml }}
+          {{- toYaml . | nindent 10 }}
+          {{- end }}
           {{- range $field := list "resources" "securityContext" }}
           {{- with index $.Values $field }}
           {{- dict $field . | toYaml | nindent 10 }}
@@ -133,3 +150,5 @@ spec:
       volumes:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+{{- end }}
+{{- end }}

@@ -1,5 +1,7 @@
 {{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+{{- range include "seed-sync.shards" . | fromYamlArray }}
+{{- with set (pick $ "Values" "Release" "Chart") "Shard" . }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -12,6 +14,8 @@ spec:
     matchLabels:
       {{- include "seed-sync.selectorLabels" . | nindent 6 }}
 {{- end }}
+{{- end }}
+{{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -23,5 +27,6 @@ spec:
     matchLabels:
       {{- include "seed-sync.selectorLabels" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- pick .Values.networkPolicy "ingress" "egress" | toYaml | nindent 2 }}
+  {{- $ingress := concat (.Values.networkPolicy.ingress | default list) (include "seed-sync.ingress" . | fromYamlArray) }}
+  {{- set (pick .Values.networkPolicy "egress") "ingress" ($ingress | default list) | toYaml | nindent 2 }}
 {{- end }}

@@ -26,7 +26,11 @@ metadata:
 {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") }}
 {{- $own := merge (dict "verbs" (list "get" "update")) $leases }}
 {{- if not .Values.watchLabelSelector }}
-{{- $_ := set $own "resourceNames" (list (include "seed-sync.fullname" .)) }}
+{{- $names := list (include "seed-sync.fullname" .) }}
+{{- range include "seed-sync.shards" . | fromYamlArray | compact }}
+{{- $names = append $names (printf "%s-%s" (first $names) .) }}
+{{- end }}
+{{- $_ := set $own "resourceNames" $names }}
 {{- end }}
 {{- $election := list (merge (dict "verbs" (list "create")) $leases) $own }}
 {{- include "seed-sync.boundRole" (list . (.Values.leaderElection.namespace | default .Release.Namespace) (printf "%s:election" $name) $election) }}

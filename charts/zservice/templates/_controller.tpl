@@ -7,6 +7,12 @@
 
 {{- define "zservice.settings" }}{{ end }}
 
+{{- define "zservice.env" }}{{ end }}
+
+{{- define "zservice.container" }}{{ end }}
+
+{{- define "zservice.ingress" }}{{ end }}
+
 {{- define "zservice.notes" -}}
 Next: create a ZService, and follow it with `kubectl get zservices`.
 {{- end }}

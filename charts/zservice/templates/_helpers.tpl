@@ -18,9 +18,28 @@ flotilla:{{ .Release.Namespace }}:{{ include "zservice.fullname" . }}
 {{- .Values.serviceAccount.name | default (ternary (include "zservice.fullname" .) "default" .Values.serviceAccount.create) }}
 {{- end }}
 
+{{/* The shards as a list of their names, such as 0-of-2. An undivided controller is one shard with no name. */}}
+{{- define "zservice.shards" -}}
+{{- $count := int .Values.shards }}
+{{- range until $count }}
+- {{ ternary "" (printf "%d-of-%d" . $count) (eq $count 1) | quote }}
+{{- end }}
+{{- end }}
+
+{{/*
+The name of a shard's Deployment, budget and Lease. A context with the key Shard stands for one shard, here and in labels.
+The name has N in it because a Deployment's selector cannot change, and so that Helm removes every pod of the old N.
+*/}}
+{{- define "zservice.shardName" -}}
+{{- include "zservice.fullname" . }}{{ with index . "Shard" }}-{{ . }}{{ end }}
+{{- end }}
+
 {{- define "zservice.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "zservice.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- with index . "Shard" }}
+flotilla.dev/shard: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{/* Takes a list of the context and further labels. Ours win, since selectors rely on them. */}}
@@ -36,7 +55,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* The metadata of the release's own objects. Takes a list of the context and further labels. */}}
 {{- define "zservice.metadata" -}}
 {{- $ := index . 0 -}}
-name: {{ include "zservice.fullname" $ | quote }}
+name: {{ include "zservice.shardName" $ | quote }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "zservice.labels" . | nindent 2 }}

@@ -4,4 +4,5 @@ mod helm;
 mod lifecycle;
 mod monitoring;
 mod rights;
+mod shards;
 mod values;

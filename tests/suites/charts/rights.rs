@@ -6,14 +6,14 @@ use tests::{BINARIES, Binary, Cluster, Scratch, User, chart_rules};
 
 use crate::helm::{Release, only};
 
-fn cluster() -> Result<&'static Cluster> {
+pub(crate) fn cluster() -> Result<&'static Cluster> {
     Cluster::shared("rights", |cluster| {
         BINARIES.into_iter().try_for_each(|binary| cluster.install_own_crds(binary))?;
         ["karmada", "kubermatic"].into_iter().try_for_each(|project| cluster.install_foreign_crds(project))
     })
 }
 
-fn account(cluster: &Cluster, namespace: &str, name: &str) -> Result<User> {
+pub(crate) fn account(cluster: &Cluster, namespace: &str, name: &str) -> Result<User> {
     let request = cluster.post("ServiceAccount", namespace, &format!("{name}/token"), &json!({"spec": {}}))?;
     let token = request["status"]["token"].as_str().context("no token")?.to_owned();
     Ok(User { name: format!("system:serviceaccount:{namespace}:{name}"), token })

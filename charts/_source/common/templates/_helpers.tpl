@@ -17,9 +17,28 @@ flotilla:{{ .Release.Namespace }}:{{ include "CHART.fullname" . }}
 {{- .Values.serviceAccount.name | default (ternary (include "CHART.fullname" .) "default" .Values.serviceAccount.create) }}
 {{- end }}
 
+{{/* The shards as a list of their names, such as 0-of-2. An undivided controller is one shard with no name. */}}
+{{- define "CHART.shards" -}}
+{{- $count := int .Values.shards }}
+{{- range until $count }}
+- {{ ternary "" (printf "%d-of-%d" . $count) (eq $count 1) | quote }}
+{{- end }}
+{{- end }}
+
+{{/*
+The name of a shard's Deployment, budget and Lease. A context with the key Shard stands for one shard, here and in labels.
+The name has N in it because a Deployment's selector cannot change, and so that Helm removes every pod of the old N.
+*/}}
+{{- define "CHART.shardName" -}}
+{{- include "CHART.fullname" . }}{{ with index . "Shard" }}-{{ . }}{{ end }}
+{{- end }}
+
 {{- define "CHART.selectorLabels" -}}
 app.kubernetes.io/name: {{ include "CHART.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- with index . "Shard" }}
+flotilla.dev/shard: {{ quote . }}
+{{- end }}
 {{- end }}
 
 {{/* Takes a list of the context and further labels. Ours win, since selectors rely on them. */}}
@@ -35,7 +54,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{/* The metadata of the release's own objects. Takes a list of the context and further labels. */}}
 {{- define "CHART.metadata" -}}
 {{- $ := index . 0 -}}
-name: {{ include "CHART.fullname" $ | quote }}
+name: {{ include "CHART.shardName" $ | quote }}
 namespace: {{ $.Release.Namespace | quote }}
 labels:
   {{- include "CHART.labels" . | nindent 2 }}

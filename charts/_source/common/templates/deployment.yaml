@@ -23,6 +23,10 @@ metadata:
 data:
   {{- . | nindent 2 }}
 {{- end }}
+
+{{- range $index, $name := include "CHART.shards" . | fromYamlArray }}
+{{- $shard := set (pick $ "Values" "Release" "Chart" "Files" "Capabilities") "Shard" $name }}
+{{- with $shard }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -54,7 +58,9 @@ spec:
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
       {{- end }}
-      {{- if and (gt (int .Values.replicaCount) 1) (not .Values.topologySpreadConstraints) }}
+      {{- if and (gt (mul .Values.replicaCount .Values.shards) 1) (not .Values.topologySpreadConstraints) }}
+      {{- /* A shard's replicas keep apart; lone ones keep apart from the other shards. */}}
+      {{- $peers := ternary $shard $ (gt (int .Values.replicaCount) 1) }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -62,7 +68,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "CHART.selectorLabels" $ | nindent 14 }}
+              {{- include "CHART.selectorLabels" $peers | nindent 14 }}
         {{- end }}
       {{- end }}
       {{- with .Values.podSecurityContext }}
@@ -86,6 +92,11 @@ spec:
             {{- end }}
             {{- with .Values.watchLabelSelector }}
             - {{ printf "--watch-label-selector=%s" . | quote }}
+            - --leader-election-exclusive
+            {{- end }}
+            {{- if $name }}
+            - --shards={{ int .Values.shards }}
+            - --shard={{ $index }}
             {{- end }}
             - --concurrent={{ int .Values.concurrent }}
             - --log-level={{ .Values.log.level }}
@@ -98,6 +109,9 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            {{- with include "CHART.env" . | fromYamlArray }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -119,6 +133,9 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 5
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- with include "CHART.container" . | fromYaml }}
+          {{- toYaml . | nindent 10 }}
+          {{- end }}
           {{- range $field := list "resources" "securityContext" }}
           {{- with index $.Values $field }}
           {{- dict $field . | toYaml | nindent 10 }}
@@ -132,3 +149,5 @@ spec:
       volumes:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+{{- end }}
+{{- end }}

@@ -1,4 +1,6 @@
 {{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+{{- range include "CHART.shards" . | fromYamlArray }}
+{{- with set (pick $ "Values" "Release" "Chart") "Shard" . }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -11,6 +13,8 @@ spec:
     matchLabels:
       {{- include "CHART.selectorLabels" . | nindent 6 }}
 {{- end }}
+{{- end }}
+{{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -22,5 +26,6 @@ spec:
     matchLabels:
       {{- include "CHART.selectorLabels" . | nindent 6 }}
   policyTypes: [Ingress, Egress]
-  {{- pick .Values.networkPolicy "ingress" "egress" | toYaml | nindent 2 }}
+  {{- $ingress := concat (.Values.networkPolicy.ingress | default list) (include "CHART.ingress" . | fromYamlArray) }}
+  {{- set (pick .Values.networkPolicy "egress") "ingress" ($ingress | default list) | toYaml | nindent 2 }}
 {{- end }}

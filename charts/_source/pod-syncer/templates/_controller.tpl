@@ -3,6 +3,9 @@
 {{- if eq .Values.mode "k3kCompanion" }}
 - --k3k-companion
 {{- else if eq .Values.mode "oneTenant" }}
+{{- if gt (int .Values.shards) 1 }}
+{{- fail "mode oneTenant has nothing to divide; set shards to 1" }}
+{{- end }}
 {{- with .Values.oneTenant }}
 {{- if ne (join "," $.Values.namespaces) (required "mode oneTenant needs oneTenant.namespace" .namespace) }}
 {{- fail (printf "mode oneTenant works in one namespace; set namespaces to [%s]" .namespace) }}
@@ -37,6 +40,12 @@
 {{- end }}
 
 {{- define "CHART.moreRoles" }}{{ end }}
+
+{{- define "CHART.env" }}{{ end }}
+
+{{- define "CHART.container" }}{{ end }}
+
+{{- define "CHART.ingress" }}{{ end }}
 
 {{- define "CHART.notes" -}}
 {{- if eq .Values.mode "virtualClusters" -}}

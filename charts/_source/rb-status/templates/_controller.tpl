@@ -23,6 +23,12 @@
 
 {{- define "CHART.settings" }}{{ end }}
 
+{{- define "CHART.env" }}{{ end }}
+
+{{- define "CHART.container" }}{{ end }}
+
+{{- define "CHART.ingress" }}{{ end }}
+
 {{- define "CHART.notes" -}}
 {{- if not .Values.kubeconfig.secretName -}}
 No kubeconfig is set, so it expects Karmada's kinds in this cluster. Karmada usually has an API server of its own:

@@ -51,6 +51,12 @@ aggregationRule:
 
 {{- define "CHART.settings" }}{{ end }}
 
+{{- define "CHART.env" }}{{ end }}
+
+{{- define "CHART.container" }}{{ end }}
+
+{{- define "CHART.ingress" }}{{ end }}
+
 {{- define "CHART.notes" -}}
 Next: store a cluster's kubeconfig in a Secret, and create a SpokeCluster and a ReplicationRule. Kubermatic's Seeds
 need nothing further.

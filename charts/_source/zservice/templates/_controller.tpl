@@ -6,6 +6,12 @@
 
 {{- define "CHART.settings" }}{{ end }}
 
+{{- define "CHART.env" }}{{ end }}
+
+{{- define "CHART.container" }}{{ end }}
+
+{{- define "CHART.ingress" }}{{ end }}
+
 {{- define "CHART.notes" -}}
 Next: create a ZService, and follow it with `kubectl get zservices`.
 {{- end }}
