@@ -86,6 +86,10 @@ impl Drop for Share {
 
 /// Every series in Prometheus's text format.
 pub fn render() -> String {
+    static TASKS: LazyLock<IntGaugeVec> = LazyLock::new(|| gauge("flotilla_tasks", "Tasks that are alive.", &[]));
+    if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+        TASKS.with_label_values::<&str>(&[]).set(runtime.metrics().num_alive_tasks() as i64);
+    }
     work::measure_running();
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }
