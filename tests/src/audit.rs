@@ -1,8 +1,11 @@
 //! What a user has asked of a cluster, from the API server's own audit log.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{Cluster, User, eventually};
@@ -18,6 +21,10 @@ pub struct Request {
     pub name: String,
     pub code: u64,
     pub user_agent: String,
+    pub user: String,
+    pub is_dry_run: bool,
+    /// When the server received it.
+    pub time: Timestamp,
 }
 
 impl Request {
@@ -27,7 +34,7 @@ impl Request {
         !matches!(self.verb.as_str(), "get" | "list" | "watch") && !is_routine
     }
 
-    fn from_entry(entry: &Value) -> Self {
+    pub(crate) fn from_entry(entry: &Value) -> Self {
         let text = |pointer: &str| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
         let resource = format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"));
         Self {
@@ -37,6 +44,9 @@ impl Request {
             name: text("/objectRef/name"),
             code: entry["responseStatus"]["code"].as_u64().unwrap_or_default(),
             user_agent: text("/userAgent"),
+            user: text("/user/username"),
+            is_dry_run: text("/requestURI").contains("dryRun="),
+            time: text("/requestReceivedTimestamp").parse().unwrap_or_default(),
         }
     }
 }
@@ -55,6 +65,18 @@ impl Cluster {
     /// The requests for which [`Request::is_write`] holds.
     pub fn writes(&self, user: &User) -> Result<Vec<Request>> {
         Ok(self.requests(user)?.into_iter().filter(Request::is_write).collect())
+    }
+
+    /// Every user's writes that were logged after the first `offset` bytes. Moves `offset` past them.
+    pub fn new_writes(&self, offset: &mut u64) -> Result<Vec<Request>> {
+        let (mut file, mut log) = (File::open(self.audit_log())?, Vec::new());
+        file.seek(SeekFrom::Start(*offset))?;
+        file.read_to_end(&mut log)?;
+        log.truncate(log.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1));
+        *offset += log.len() as u64;
+        // A server that was killed may have left half a line.
+        let entries = log.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+        Ok(entries.map(|entry| Request::from_entry(&entry)).filter(Request::is_write).collect())
     }
 
     /// Waits until a user has not written for a second and a half, and returns its writes. Fails on a write loop.

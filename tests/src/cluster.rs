@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::identity::{AUDITED, token_file};
-use crate::{Client, Pki, Process, Scratch, Signal, User, programs};
+use crate::{Client, Pki, Process, Scratch, Signal, User, eventually, programs};
 
 /// How a cluster differs from the default.
 #[derive(Clone, Debug, Default)]
@@ -202,6 +202,39 @@ impl Cluster {
         Ok(backup)
     }
 
+    /// Copies etcd's data while it is paused for a moment. The very last writes may be missing from the copy.
+    pub fn backup_live(&self) -> Result<Backup> {
+        let (backup, etcd) = (Backup(Scratch::new("backup")?), self.etcd.lock());
+        let etcd = etcd.as_ref().context("etcd is not running")?;
+        etcd.signal(Signal::STOP)?;
+        let copied = copy(&self.folder.path().join("etcd"), &backup.0.path().join("etcd"));
+        etcd.signal(Signal::CONT)?;
+        copied.map(|()| backup)
+    }
+
+    /// Stops etcd and starts it again under the running API server.
+    pub fn restart_etcd(&self) -> Result<()> {
+        // Not killed, since etcd 3.4 may then lose a write that it has acknowledged.
+        self.stop_etcd()?;
+        self.start_etcd()?;
+        eventually("the API server to find etcd again", || self.request("GET", "/readyz", None).map(drop))
+    }
+
+    /// Has etcd forget every revision but the newest.
+    pub fn compact(&self) -> Result<()> {
+        let etcd = Client::without_credentials(&format!("http://127.0.0.1:{}", self.ports[1].0))?;
+        let call = |path, body| etcd.request("POST", path, Some(("application/json", &body)));
+        let revision = call("/v3/kv/range", json!({"key": "AA=="}))?["header"]["revision"].take();
+        match call("/v3/kv/compaction", json!({"revision": revision})) {
+            Err(error) if format!("{error:#}").contains("has been compacted") => Ok(()),
+            outcome => outcome.map(drop),
+        }
+    }
+
+    fn stop_etcd(&self) -> Result<()> {
+        self.etcd.lock().take().context("etcd is not running")?.stop(Signal::TERM).map(drop)
+    }
+
     /// Puts the cluster back as it was, resource versions included. The API server restarts.
     pub fn restore(&self, backup: &Backup) -> Result<()> {
         self.while_stopped(|data| {
@@ -212,7 +245,7 @@ impl Cluster {
 
     fn while_stopped(&self, change: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         self.stop_apiserver();
-        self.etcd.lock().take().context("etcd is not running")?.stop(Signal::TERM)?;
+        self.stop_etcd()?;
         change(&self.folder.path().join("etcd"))?;
         self.start_etcd()?;
         self.start_apiserver()

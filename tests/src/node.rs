@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{Client, Cluster, Refusal, condition};
@@ -27,6 +28,7 @@ const HOST_IP: &str = "192.0.2.1";
 /// Binds every pod that has no node, starts it, and ends it when it is deleted. Dropping it stops that.
 pub struct SimulatedNode {
     stopped: Arc<AtomicBool>,
+    started: Arc<Mutex<Vec<Value>>>,
 }
 
 impl SimulatedNode {
@@ -40,7 +42,9 @@ impl SimulatedNode {
         }))?;
         cluster.patch("Node", "", name, &json!({"spec": {"taints": null}}))?;
         let stopped = Arc::new(AtomicBool::new(false));
-        let mut kubelet = Kubelet { client: Client::clone(cluster), node: name.to_owned(), addresses: HashMap::new() };
+        let (client, started) = (Client::clone(cluster), Arc::<Mutex<_>>::default());
+        let mut kubelet =
+            Kubelet { client, node: name.to_owned(), addresses: HashMap::new(), started: started.clone() };
         let (stop, namespace) = (stopped.clone(), namespace.to_owned());
         std::thread::spawn(move || {
             while !stop.load(Ordering::Relaxed) {
@@ -50,7 +54,12 @@ impl SimulatedNode {
                 }
             }
         });
-        Ok(Self { stopped })
+        Ok(Self { stopped, started })
+    }
+
+    /// The pods that it has started since the last call, as they were just before.
+    pub fn take_started(&self) -> Vec<Value> {
+        std::mem::take(&mut self.started.lock())
     }
 }
 
@@ -64,6 +73,7 @@ struct Kubelet {
     client: Client,
     node: String,
     addresses: HashMap<String, String>,
+    started: Arc<Mutex<Vec<Value>>>,
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -124,6 +134,9 @@ impl Kubelet {
         if !is_current(pod, &status) {
             let patch = json!({"metadata": {"resourceVersion": meta["resourceVersion"]}, "status": status});
             self.client.patch_strategic("Pod", namespace, &format!("{name}/status"), &patch)?;
+            if pod["status"]["startTime"].is_null() && !status["startTime"].is_null() {
+                self.started.lock().push(pod.clone());
+            }
         }
         Ok(())
     }

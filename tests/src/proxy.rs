@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -28,6 +29,8 @@ pub struct Seen {
     pub method: String,
     /// With its query.
     pub path: String,
+    /// Its bearer token, if it has one.
+    pub token: Option<String>,
 }
 
 impl Seen {
@@ -49,6 +52,12 @@ pub enum Fault {
     Close,
     /// It is carried out, and the connection is closed before the answer.
     LoseReply,
+    /// It is carried out, and never answered.
+    WithholdReply,
+    /// Only the first half of the answer arrives, as if that were all. Not for watches.
+    Truncate,
+    /// A watch asks for the oldest version there ever was, so the server itself answers that it has expired.
+    Expire,
     /// It gets this status and body.
     Answer(u16, String),
 }
@@ -71,6 +80,7 @@ struct Shared {
     seen: Mutex<Vec<Seen>>,
     /// Watches whose path contains this deliver nothing.
     stalled: watch::Sender<Option<String>>,
+    held: AtomicUsize,
     cuts: watch::Sender<()>,
 }
 
@@ -97,6 +107,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_| Fault::None)),
             seen: Mutex::default(),
             stalled: watch::Sender::default(),
+            held: AtomicUsize::new(0),
             cuts: watch::Sender::default(),
         });
         let serving = shared.clone();
@@ -140,10 +151,20 @@ impl Proxy {
         self.shared.stalled.send_replace(Some(text.to_owned()));
     }
 
+    /// How often a stalled watch has had something to hold back.
+    pub fn held_events(&self) -> usize {
+        self.shared.held.load(Ordering::Relaxed)
+    }
+
+    /// Lets held events through.
+    pub fn resume_watches(&self) {
+        self.shared.stalled.send_replace(None);
+    }
+
     /// Ends every fault for new requests, and lets held events through. Requests that hang stay so until a cut.
     pub fn heal(&self) {
         self.set_rule(|_| Fault::None);
-        self.shared.stalled.send_replace(None);
+        self.resume_watches();
     }
 
     /// Puts another cluster behind the same address.
@@ -172,11 +193,14 @@ async fn serve(shared: Arc<Shared>, tls: TlsAcceptor, stream: TcpStream) -> Resu
 
 /// An error closes the connection.
 async fn forward(shared: Arc<Shared>, mut request: Request<Incoming>) -> Result<Response<Body>> {
-    let seen = Seen { method: request.method().to_string(), path: request.uri().to_string() };
+    let authorization = request.headers().get("authorization").and_then(|value| value.to_str().ok());
+    let token = authorization.and_then(|value| value.strip_prefix("Bearer ")).map(str::to_owned);
+    let mut seen = Seen { method: request.method().to_string(), path: request.uri().to_string(), token };
     shared.seen.lock().push(seen.clone());
     let fault = shared.rule.lock()(&seen);
     match &fault {
-        Fault::None | Fault::LoseReply => {}
+        Fault::None | Fault::LoseReply | Fault::WithholdReply | Fault::Truncate => {}
+        Fault::Expire => seen.path = seen.path.replace("resourceVersion=", "resourceVersion=1&replaced="),
         Fault::Delay(delay) => tokio::time::sleep(*delay).await,
         Fault::Hang => std::future::pending().await,
         Fault::Close => bail!("closed on request"),
@@ -184,16 +208,27 @@ async fn forward(shared: Arc<Shared>, mut request: Request<Incoming>) -> Result<
     }
     *request.uri_mut() = format!("{}{}", shared.upstream.lock(), seen.path).parse()?;
     let response = shared.client.request(request).await?;
-    if matches!(fault, Fault::LoseReply) {
-        bail!("lost on request");
+    match fault {
+        Fault::LoseReply => bail!("lost on request"),
+        Fault::WithholdReply => std::future::pending().await,
+        Fault::Truncate => {
+            let (mut head, body) = response.into_parts();
+            let whole = body.collect().await?.to_bytes();
+            head.headers.remove("content-length");
+            head.headers.remove("transfer-encoding");
+            return Ok(Response::from_parts(head, whole.slice(..whole.len() / 2).into()));
+        }
+        _ => {}
     }
     if !seen.is_watch() {
         return Ok(response.map(Body::new));
     }
     let hold = move |data| {
         let (mut stalled, path) = (shared.stalled.subscribe(), seen.path.clone());
+        let flows = move |stalled: &Option<String>| stalled.as_ref().is_none_or(|text| !path.contains(text));
+        shared.held.fetch_add(usize::from(!flows(&stalled.borrow())), Ordering::Relaxed);
         async move {
-            let _ = stalled.wait_for(|text| text.as_ref().is_none_or(|text| !path.contains(text))).await;
+            let _ = stalled.wait_for(flows).await;
             data
         }
     };
