@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
@@ -83,12 +83,17 @@ impl Binary {
 
     /// A command for a binary, without the variables that would point it at some other cluster.
     pub fn command(name: &str) -> Result<Command> {
-        let mut command = Command::new(Self::path(name)?);
+        Ok(Self::command_at(&Self::path(name)?))
+    }
+
+    /// [`Binary::command`] for another build.
+    pub fn command_at(path: &Path) -> Command {
+        let mut command = Command::new(path);
         for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "POD_NAME", "POD_NAMESPACE"] {
             command.env_remove(variable);
         }
         command.env("RUST_BACKTRACE", "0");
-        Ok(command)
+        command
     }
 
     /// What `BINARY crds` prints.
@@ -107,8 +112,13 @@ impl Binary {
 
     /// Runs a controller against a cluster's or a proxy's `url`, and waits only until it listens.
     pub fn spawn(name: &str, url: &str, user: &User, args: &[&str]) -> Result<Self> {
+        Self::spawn_at(&Self::path(name)?, name, url, user, args)
+    }
+
+    /// [`Binary::spawn`] for another build.
+    pub fn spawn_at(path: &Path, name: &str, url: &str, user: &User, args: &[&str]) -> Result<Self> {
         let (folder, confined) = (Scratch::new(name)?, user.confined_to_chart(name));
-        let mut command = Self::command(name)?;
+        let mut command = Self::command_at(path);
         command.args(["--kubeconfig", &folder.write("kubeconfig", confined.as_ref().unwrap_or(user).kubeconfig(url))?]);
         command.args(["--leader-elect=false", "--log-level=debug"]);
         command.args(["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"]).args(args);

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{Pki, User, eventually_within};
 
 const JSON: &str = "application/json";
-const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+const DISCOVERY: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
 
 /// An answer with a status of 400 or above. Find it with `error.downcast_ref()`.
 #[derive(Debug)]
@@ -133,11 +134,9 @@ impl Client {
 
     /// Built-in groups and preferred versions come first, and the first to claim a spelling keeps it.
     fn discover(&self) -> Result<()> {
-        let items = |value: &Value| value.as_array().cloned().unwrap_or_default();
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut found = HashMap::new();
         for prefix in ["/api", "/apis"] {
-            for group in items(&read(self.send("GET", prefix, DISCOVERY, None)?)?["items"]) {
+            for group in self.groups(prefix)? {
                 let name = text(&group["metadata"]["name"]);
                 for listing in items(&group["versions"]) {
                     let version = text(&listing["version"]);
@@ -156,6 +155,40 @@ impl Client {
         *self.resources.lock() = found;
         Ok(())
     }
+
+    /// Aggregated discovery. Servers before 1.27 have none, so its form is then built from a request for each version.
+    fn groups(&self, prefix: &str) -> Result<Vec<Value>> {
+        let answer = read(self.send("GET", prefix, DISCOVERY, None)?)?;
+        let versions = match answer["kind"].as_str() {
+            Some("APIVersions") => vec![json!({"groupVersion": "v1", "version": "v1"})],
+            Some("APIGroupList") => {
+                items(&answer["groups"]).iter().flat_map(|group| items(&group["versions"])).collect()
+            }
+            _ => return Ok(items(&answer["items"])),
+        };
+        let resource = |old: &Value| {
+            let scope = if old["namespaced"] == true { "Namespaced" } else { "Cluster" };
+            json!({"resource": old["name"], "responseKind": {"kind": old["kind"]}, "scope": scope})
+        };
+        let group = |version: &Value| {
+            let path = text(&version["groupVersion"]);
+            let all = items(&self.request("GET", &format!("{prefix}/{path}"), None)?["resources"]);
+            let resources: Value = all.iter().filter(|old| !text(&old["name"]).contains('/')).map(resource).collect();
+            let name = path.split_once('/').map(|(name, _)| name);
+            Ok(
+                json!({"metadata": {"name": name}, "versions": [{"version": version["version"], "resources": resources}]}),
+            )
+        };
+        versions.iter().map(group).collect()
+    }
+}
+
+fn items(list: &Value) -> Vec<Value> {
+    list.as_array().cloned().unwrap_or_default()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
 }
 
 fn read(body: ureq::Body) -> Result<Value> {

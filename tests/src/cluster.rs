@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::identity::{AUDITED, token_file};
+use crate::programs::Version;
+use crate::versions::without_insecure_port;
 use crate::{Client, Pki, Process, Scratch, Signal, User, eventually, programs};
 
 /// How a cluster differs from the default.
@@ -26,6 +28,7 @@ pub struct ClusterOptions {
 /// A running control plane. It dereferences to an administrator's [`Client`]; dropping it ends it.
 pub struct Cluster {
     client: Client,
+    version: Option<Version>,
     options: ClusterOptions,
     manager: Mutex<Option<Process>>,
     apiserver: Mutex<Option<Process>>,
@@ -65,6 +68,11 @@ impl Cluster {
     }
 
     pub fn start_with(options: ClusterOptions) -> Result<Self> {
+        Self::start_version(Version::chosen()?, options)
+    }
+
+    /// A cluster of this version, whichever the run names. Without one, whatever is installed will do.
+    pub fn start_version(version: Option<Version>, options: ClusterOptions) -> Result<Self> {
         let (ports, folder, pki) =
             ([Port::reserve()?, Port::reserve()?, Port::reserve()?], Scratch::new("cluster")?, Pki::shared());
         let url = format!("https://127.0.0.1:{}", ports[0].0);
@@ -86,7 +94,7 @@ impl Cluster {
             folder.write(name, content)?;
         }
         let (client, (manager, apiserver, etcd)) = (Client::new(&url, &User::harness())?, Default::default());
-        let cluster = Self { client, options, manager, apiserver, etcd, ports, folder };
+        let cluster = Self { client, version, options, manager, apiserver, etcd, ports, folder };
         cluster.start_etcd()?;
         cluster.start_apiserver()?;
         cluster.install_chart_roles()?;
@@ -126,7 +134,8 @@ impl Cluster {
         flags: &str,
         more: impl IntoIterator<Item = impl AsRef<std::ffi::OsStr>>,
     ) -> Result<Process> {
-        let mut command = Command::new(programs::KUBERNETES.path(program)?);
+        let mut command = Command::new(programs::kubernetes(self.version).path(program)?);
+        command.args(without_insecure_port(program, self.version));
         // Rarer garbage collection trades memory for the CPU that many clusters at once are short of.
         command.args(flags.split_whitespace()).args(more).current_dir(self.folder.path()).env("GOGC", "300");
         Process::spawn(&mut command, &self.folder.path().join(format!("{program}.log")))

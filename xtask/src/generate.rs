@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use common::manifest;
 use serde_json::{Map, Value, json};
 use tests::programs::HELM_4;
-use tests::{BINARIES, Binary, Scratch, output, repository, yaml};
+use tests::{BINARIES, Binary, Scratch, files_below, output, repository, yaml};
 
 use crate::{VERSION, dashboard};
 
@@ -49,16 +49,8 @@ pub(crate) fn write_tree(folder: &Path, files: &Files) -> Result<()> {
 
 /// Every file below `folder`, by relative path.
 pub(crate) fn read_tree(folder: &Path) -> Result<Files> {
-    let mut files = Files::new();
-    for entry in folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))? {
-        let (entry, name) = entry.map(|entry| (entry.path(), PathBuf::from(entry.file_name())))?;
-        if entry.is_dir() {
-            files.extend(read_tree(&entry)?.into_iter().map(|(path, content)| (name.join(path), content)));
-        } else {
-            files.insert(name, std::fs::read_to_string(entry)?);
-        }
-    }
-    Ok(files)
+    let read = |path: PathBuf| Ok((path.strip_prefix(folder)?.to_owned(), std::fs::read_to_string(&path)?));
+    files_below(folder)?.into_iter().map(read).collect()
 }
 
 fn chart(binary: &str) -> Result<Files> {

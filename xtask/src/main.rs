@@ -14,7 +14,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use tests::cargo;
-use tests::programs::{HELM_3, HELM_4, KUBERNETES, PROMTOOL};
+use tests::programs::{HELM_3, HELM_4, KUBERNETES, PROMTOOL, Version, kubernetes};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -29,6 +29,12 @@ enum Task {
     },
     /// Run the unit tests, and the integration tests on real API servers
     Test {
+        /// The servers' version: oldest, newest, or one such as 1.31.4. It must stand before the other arguments
+        #[arg(long, env = Version::VARIABLE, value_name = "VERSION")]
+        kubernetes: Option<Version>,
+        /// Another version for pod-syncer's tenants
+        #[arg(long, env = Version::TENANT_VARIABLE, value_name = "VERSION")]
+        tenant_kubernetes: Option<Version>,
         /// Passed on to `cargo test`, such as `--test zservice` or part of a test's name
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
@@ -58,7 +64,7 @@ fn main() -> ExitCode {
         Task::Dist(options) => dist::dist(&options),
         Task::E2e { prepare: true } => e2e::prepare().map(drop),
         Task::E2e { prepare: false } => e2e::e2e(),
-        Task::Test { args } => test(&args),
+        Task::Test { kubernetes, tenant_kubernetes, args } => test(kubernetes, tenant_kubernetes, &args),
         Task::Programs => program_folders().map(|folders| println!("{folders}")),
     };
     match outcome {
@@ -85,14 +91,20 @@ fn prepare() -> Result<()> {
     run(cargo().args(["build", "--workspace", "--bins"]))
 }
 
-fn test(args: &[String]) -> Result<()> {
-    for (bundle, program) in [(&HELM_3, "helm"), (&HELM_4, "helm"), (&PROMTOOL, "promtool")] {
+fn test(version: Option<Version>, tenant_version: Option<Version>, args: &[String]) -> Result<()> {
+    for bundle in [&HELM_3, &HELM_4, &PROMTOOL, &kubernetes(Some(Version::OLDEST))] {
         // A failure here is reported by the tests that need the program, and need not stop the others.
-        let _ = bundle.path(program);
+        let _ = bundle.path(bundle.programs[0]);
     }
     prepare()?;
     let mut command = cargo();
     command.args(["test", "--workspace", "--no-fail-fast"]).args(args);
+    for (variable, version) in [(Version::VARIABLE, version), (Version::TENANT_VARIABLE, tenant_version)] {
+        if let Some(version) = version {
+            kubernetes(Some(version)).path("kube-apiserver")?;
+            command.env(variable, version.to_string());
+        }
+    }
     if std::env::var_os("RUST_TEST_THREADS").is_none() {
         // Tests mostly wait, so few cores can serve more of them; each may start servers, so many must not.
         let threads = std::thread::available_parallelism().map_or(6, usize::from).clamp(6, 12);

@@ -16,7 +16,7 @@ pub(super) fn install(installer: &Path, packages: &[&str], bundle: &Bundle, cach
     }
     let mut command = Command::new(installer);
     command.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(prefix);
-    command.args(packages);
+    command.args(packages.iter().map(|package| bundle.with_version(package)));
     let status = command.stdin(Stdio::null()).stdout(std::io::stderr()).status();
     let status = status.with_context(|| format!("cannot run {}", installer.display()))?;
     ensure!(status.success(), "{} ended with {status}", installer.display());

@@ -4,6 +4,7 @@ mod catalog;
 mod conda;
 mod debian;
 mod download;
+mod version;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -15,8 +16,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 
 use self::catalog::Packages;
-pub use self::catalog::{Bundle, HELM_3, HELM_4, KUBERNETES, PROMETHEUS, PROMTOOL};
+pub use self::catalog::{Bundle, HELM_3, HELM_4, KUBERNETES, PROMETHEUS, PROMTOOL, kubernetes};
 pub(crate) use self::download::tls_with;
+pub use self::version::Version;
 
 /// Where programs may come from, in the order of the fields.
 #[derive(Clone, Debug)]
@@ -35,9 +37,11 @@ type Paths = HashMap<&'static str, PathBuf>;
 impl Bundle {
     /// The path of one of its programs. The first call in a process gets all that are missing.
     pub fn path(&self, program: &str) -> Result<PathBuf> {
-        static FOUND: LazyLock<Mutex<HashMap<&str, Result<Paths>>>> = LazyLock::new(Mutex::default);
+        type Found = HashMap<(String, bool), Result<Paths>>;
+        static FOUND: LazyLock<Mutex<Found>> = LazyLock::new(Mutex::default);
         let mut found = FOUND.lock();
-        let paths = found.entry(self.name).or_insert_with(|| Sources::from_environment()?.provide(self));
+        let paths =
+            found.entry((self.folder(), self.is_exact)).or_insert_with(|| Sources::from_environment()?.provide(self));
         paths.as_ref().map_err(|error| anyhow!("{error:#}"))?.get(program).cloned().context("not in this bundle")
     }
 }
@@ -71,7 +75,7 @@ impl Sources {
                 let missing = self.missing(bundle).join(", ");
                 format!(
                     "cannot get {missing} ({}); install it on PATH, or name its folder in KUBEBUILDER_ASSETS",
-                    bundle.name
+                    bundle.folder()
                 )
             })?;
         }
@@ -81,11 +85,12 @@ impl Sources {
 
     /// Only whole, checked programs appear in this folder, so an interrupted run leaves nothing that is trusted.
     fn cached(&self, bundle: &Bundle) -> PathBuf {
-        self.cache.join(bundle.name).join("bin")
+        self.cache.join(bundle.folder()).join("bin")
     }
 
     fn find(&self, bundle: &Bundle, name: &str) -> Option<PathBuf> {
-        let installed = find_in(self.assets.iter().chain(&self.search_path), name).find(|path| (bundle.accepts)(path));
+        let installed =
+            find_in(self.assets.iter().chain(&self.search_path), name).find(|path| (bundle.accepts)(bundle, path));
         installed.or_else(|| find_in([&self.cached(bundle)], name).next())
     }
 
@@ -115,7 +120,7 @@ impl Sources {
             }
         }
         for name in self.missing(bundle) {
-            let release = (bundle.release)(name, architecture()?);
+            let release = (bundle.release)(bundle, name, architecture()?);
             download::install(&self.download_prefix, &release, name, &cached)?;
         }
         Ok(())

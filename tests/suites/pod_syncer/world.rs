@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use common::hash::name_hash;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tests::programs::Version;
 use tests::{
     Binary, Cluster, ClusterOptions, Proxy, Request, SimulatedNode, User, condition, eventually, eventually_eq, yaml,
 };
@@ -92,9 +93,13 @@ impl TenantCluster {
 
     /// For a test that changes the cluster for good.
     pub(crate) fn own(flags: &[&str]) -> Result<Self> {
+        Self::of_version(Version::chosen_for_tenants()?, flags)
+    }
+
+    pub(crate) fn of_version(version: Option<Version>, flags: &[&str]) -> Result<Self> {
         let apiserver_args = flags.iter().map(ToString::to_string).collect();
-        let cluster = Cluster::start_with(ClusterOptions { service_account_admission: true, apiserver_args })?;
-        Ok(Self { cluster: Some(cluster), pooled: false })
+        let options = ClusterOptions { service_account_admission: true, apiserver_args };
+        Ok(Self { cluster: Some(Cluster::start_version(version, options)?), pooled: false })
     }
 
     /// Does what a controller manager would for a namespace.
@@ -139,7 +144,11 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub(crate) fn new(home: &str, name: &str, cluster: TenantCluster, ns: &str) -> Result<Self> {
-        let (host, user, proxy) = (host()?, User::new_admin()?, Proxy::start(&cluster)?);
+        Self::on(host()?, home, name, cluster, ns)
+    }
+
+    fn on(host: &'static Cluster, home: &str, name: &str, cluster: TenantCluster, ns: &str) -> Result<Self> {
+        let (user, proxy) = (User::new_admin()?, Proxy::start(&cluster)?);
         cluster.prepare(ns)?;
         host.apply_secret(home, &format!("{name}-kubeconfig"), "kubeconfig", &user.kubeconfig(proxy.url()))?;
         let id = name_hash(&[home, name]);
@@ -398,8 +407,12 @@ impl World {
     }
 
     pub(crate) fn undeclared(cluster: TenantCluster, flags: &[&str]) -> Result<Self> {
-        let home = host()?.new_namespace("home")?;
-        let tenant = Tenant::new(&home, "dev", cluster, &unique("shop"))?;
+        Self::undeclared_on(host()?, cluster, flags)
+    }
+
+    pub(crate) fn undeclared_on(host: &'static Cluster, cluster: TenantCluster, flags: &[&str]) -> Result<Self> {
+        let home = host.new_namespace("home")?;
+        let tenant = Tenant::on(host, &home, "dev", cluster, &unique("shop"))?;
         let flags = ["--namespaces", "{home}"].iter().chain(flags).map(|flag| flag.replace("{home}", &home));
         let flags: Vec<String> = flags.collect();
         let syncer = Binary::start("pod-syncer", tenant.host, &flags.iter().map(String::as_str).collect::<Vec<_>>())?;

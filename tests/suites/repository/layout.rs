@@ -3,19 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use tests::{BINARIES, cargo, output, repository};
+use tests::{BINARIES, cargo, files_below, output, repository};
 
-fn files_below(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in folder.read_dir()? {
-        let path = entry?.path();
-        if path.is_dir() {
-            files.extend(files_below(&path, extension)?);
-        } else if path.extension().is_some_and(|found| found == extension) {
-            files.push(path);
-        }
-    }
-    Ok(files)
+fn files_of_type(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    Ok(files_below(folder)?.into_iter().filter(|path| path.extension() == Some(extension.as_ref())).collect())
 }
 
 #[test]
@@ -33,7 +24,7 @@ fn a_controller_links_no_other_and_pays_only_for_what_it_uses() -> Result<()> {
 
 #[test]
 fn common_names_no_controller() -> Result<()> {
-    for file in files_below(&repository().join("crates/common/src"), "rs")? {
+    for file in files_of_type(&repository().join("crates/common/src"), "rs")? {
         let text = std::fs::read_to_string(&file)?.to_lowercase();
         let named =
             BINARIES.into_iter().chain(["karmada", "kubermatic", "virtualcluster"]).find(|name| text.contains(name));
@@ -45,7 +36,7 @@ fn common_names_no_controller() -> Result<()> {
 #[test]
 fn plans_use_no_client_clock_or_randomness() -> Result<()> {
     for binary in BINARIES {
-        let mut files = files_below(&repository().join("crates").join(binary), "rs")?;
+        let mut files = files_of_type(&repository().join("crates").join(binary), "rs")?;
         files.retain(|file| file.components().any(|part| part.as_os_str() == "plan"));
         assert!(!files.is_empty(), "{binary} has no plan");
         for file in files
@@ -65,7 +56,7 @@ fn plans_use_no_client_clock_or_randomness() -> Result<()> {
 
 #[test]
 fn links_in_the_docs_lead_to_files_and_the_readme_lists_every_page() -> Result<()> {
-    let (pages, readme) = (files_below(&repository().join("docs"), "md")?, repository().join("README.md"));
+    let (pages, readme) = (files_of_type(&repository().join("docs"), "md")?, repository().join("README.md"));
     for page in pages.iter().chain([&readme]) {
         let text = std::fs::read_to_string(page)?;
         let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
