@@ -2,6 +2,7 @@
 
 #![expect(clippy::print_stdout, reason = "a command-line tool")]
 
+mod bench;
 mod dashboard;
 mod demo;
 mod dist;
@@ -39,6 +40,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Measure release binaries under load, in turns with a peer and with a bare client
+    Bench(bench::Options),
     /// Get etcd and the Kubernetes programs, and print their folders in the form of PATH
     Programs,
     /// Make the charts from charts/_source and the binaries' CRDs
@@ -60,6 +63,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => prepare().and_then(|()| demo::demo(keep)),
+        Task::Bench(options) => bench::bench(&options),
         Task::Generate { check } => generate::generate(check),
         Task::Dist(options) => dist::dist(&options),
         Task::E2e { prepare: true } => e2e::prepare().map(drop),
