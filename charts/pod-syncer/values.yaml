@@ -10,6 +10,8 @@ oneTenant:
   spec: {}
 # The most permissive Pod Security level that a tenant may have: restricted, baseline or privileged.
 maxPodSecurity: baseline
+# The CRDs whose objects a tenant's spec may sync, such as certificates.cert-manager.io. The rights to them come with this.
+allowedCustomResources: []
 # What kubeconfigs in Secrets may do. See docs/operations.md.
 allowedServers: []
 allowInsecureTLS: false

@@ -1,6 +1,9 @@
 {{- /* Made by `cargo xtask generate` from charts/_source. Edit it there. */}}
 {{- define "pod-syncer.args" }}
 - --max-pod-security={{ .Values.maxPodSecurity }}
+{{- range .Values.allowedCustomResources }}
+- {{ printf "--allow-custom-resource=%s" . | quote }}
+{{- end }}
 {{- if eq .Values.mode "k3kCompanion" }}
 - --k3k-companion
 {{- else if eq .Values.mode "oneTenant" }}
@@ -34,7 +37,13 @@
 {{- $_ := set $rules "namespaced" $rules.optional.k3kCompanion }}
 {{- else }}
 {{- $many := eq .Values.mode "virtualClusters" }}
-{{- $_ := set $rules "namespaced" (concat $rules.optional.syncing (ternary $rules.optional.virtualClusters list $many)) }}
+{{- $copied := concat $rules.optional.syncing $rules.optional.optionalKinds }}
+{{- range .Values.allowedCustomResources }}
+{{- $name := splitn "." 2 . }}
+{{- $verbs := list "get" "list" "watch" "create" "patch" "delete" }}
+{{- $copied = append $copied (dict "apiGroups" (list $name._1) "resources" (list $name._0) "verbs" $verbs) }}
+{{- end }}
+{{- $_ := set $rules "namespaced" (concat $copied (ternary $rules.optional.virtualClusters list $many)) }}
 {{- $_ := set $rules "cluster" (concat $rules.optional.syncingInWholeCluster (ternary $rules.optional.virtualClustersInWholeCluster list $many)) }}
 {{- end }}
 {{- toYaml $rules }}

@@ -6,7 +6,7 @@ use common::{KubeconfigPolicy, quantity::Quantity, selector};
 
 use crate::{
     api::{Limits, SecurityLevel},
-    plan::settings::Caps,
+    plan::{custom::AllowedKind, settings::Caps},
 };
 
 const ONE_TENANT: &str = "One tenant, without the VirtualCluster CRD";
@@ -43,6 +43,10 @@ pub(crate) struct Args {
     #[arg(long, help_heading = CAPS, value_name = "LEVEL", default_value = "baseline")]
     max_pod_security: SecurityLevel,
 
+    /// Custom kind that a tenant's spec may sync, as the name of its CRD; may be repeated
+    #[arg(long, help_heading = CAPS, value_name = "PLURAL.GROUP", value_delimiter = ',')]
+    allow_custom_resource: Vec<AllowedKind>,
+
     /// Unfinished host pods
     #[arg(long, help_heading = CAPS, value_name = "N", default_value_t = Limits::default().pods)]
     max_pods: u32,
@@ -77,6 +81,7 @@ impl Args {
                 qps: self.max_qps,
                 workers: self.max_workers,
             },
+            custom_kinds: self.allow_custom_resource.clone(),
             hosts_image: self.hosts_image.clone(),
         }
     }

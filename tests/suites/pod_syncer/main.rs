@@ -1,12 +1,18 @@
 //! Tests of pod-syncer on real API servers.
 
+mod budgets;
 mod changes;
+mod custom;
 mod events;
 mod guards;
+mod ingress;
 mod isolation;
 mod lifecycle;
+mod managed;
+mod network;
 mod nodes;
 mod other_kinds;
+mod storage;
 mod tenants;
 mod translation;
 mod world;

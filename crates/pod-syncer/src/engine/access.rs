@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use common::{Api, ApiError, DeleteOptions, Key, Patch, Reply};
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
     Error, Resource, Session, Side,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::plan::{
     marks,
-    object::{Link, Object, Wire},
+    object::{Link, Meta, Object, Wire},
     refusal::Refusal,
 };
 
@@ -45,6 +45,11 @@ impl How {
     pub(crate) const fn if_unchanged(self) -> Self {
         Self { exact_version: true, ..self }
     }
+}
+
+fn key_in(body: &Value) -> Key {
+    let text = |field| body.pointer(field).and_then(Value::as_str).unwrap_or_default();
+    Key::new(text("/metadata/namespace"), text("/metadata/name"))
 }
 
 impl<'a> Access<'a> {
@@ -153,15 +158,8 @@ impl<'a> Access<'a> {
 
     /// Never an apply, which would take over a stranger's object.
     pub(crate) async fn create(&self, body: &Value) -> Result<Arc<Object>, Error> {
-        let text = |field| body.pointer(field).and_then(Value::as_str).unwrap_or_default();
-        let key = Key::new(text("/metadata/namespace"), text("/metadata/name"));
-        match self.write("create", self.api(None).create(&key.namespace, body)).await {
-            Err(Error::Host(error)) if error.is_already_exists() => match self.fetch(&key).await? {
-                Some(found) if self.origin(&found).is_none() && !marks::controlled_elsewhere(&found) => {
-                    Err(Refusal::name_conflict().into())
-                }
-                _ => Err(Error::Stale),
-            },
+        match self.write("create", self.api(None).create(&key_in(body).namespace, body)).await {
+            Err(Error::Host(error)) if error.is_already_exists() => self.whose(body).await,
             outcome => outcome,
         }
     }
@@ -175,6 +173,51 @@ impl<'a> Access<'a> {
             }
         }
         self.write("patch", self.api(how.subresource).patch(&object.key(), how.format, &body)).await
+    }
+
+    /// Adds or removes one finalizer, if that changes anything.
+    pub(crate) async fn set_finalizer(&self, object: &Object, finalizer: &str, wanted: bool) -> Result<(), Error> {
+        let current = &object.meta.finalizers;
+        if current.iter().any(|name| name == finalizer) == wanted || self.was_deleted(object) {
+            return Ok(());
+        }
+        let others = current.iter().map(String::as_str).filter(|name| *name != finalizer);
+        let finalizers: Vec<_> = others.chain(wanted.then_some(finalizer)).collect();
+        let Meta { uid, resource_version, .. } = &object.meta;
+        let patch = json!({"metadata": {"uid": uid, "resourceVersion": resource_version, "finalizers": finalizers}});
+        let (api, key) = (self.api(None), object.key());
+        if wanted {
+            return self.write("patch", api.patch(&key, Patch::Merge, &patch)).await.map(drop);
+        }
+        // The answer is not cached, since the object may be gone with its last finalizer.
+        self.call(Some("patch"), api.patch(&key, Patch::Merge, &patch)).await?;
+        self.store.note_deleted(object);
+        Ok(())
+    }
+
+    /// What the server would store for a create of `body`, or for that merge patch of `existing`.
+    pub(crate) async fn preview(&self, existing: Option<&Object>, body: &Value) -> Result<Value, Error> {
+        let (api, namespace) = (self.api(None).dry_run(), &self.session.tenant.identity.host_namespace);
+        let request = async {
+            match existing {
+                Some(existing) => api.patch(&existing.key(), Patch::Merge, body).await?.decode(),
+                None => api.create(namespace, body).await?.decode(),
+            }
+        };
+        match self.call(Some("dry-run"), request).await {
+            Err(Error::Host(error)) if error.is_already_exists() => self.whose(body).await,
+            outcome => outcome,
+        }
+    }
+
+    /// The error for a create whose name is taken.
+    async fn whose<T>(&self, body: &Value) -> Result<T, Error> {
+        match self.fetch(&key_in(body)).await? {
+            Some(found) if self.origin(&found).is_none() && !marks::controlled_elsewhere(&found) => {
+                Err(Refusal::name_conflict().into())
+            }
+            _ => Err(Error::Stale),
+        }
     }
 
     pub(crate) async fn post(&self, key: &Key, subresource: &'static str, body: &Value) -> Result<Reply, Error> {

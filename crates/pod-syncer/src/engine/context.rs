@@ -8,14 +8,15 @@ use std::{
     },
 };
 
-use common::{DeleteOptions, Key};
+use common::{Action, DeleteOptions, Key};
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Error, How, Lane, Resource, Session};
+use super::{Error, How, Lane, Outcome, Resource, Session};
 use crate::plan::{
     event::{self, Note, Written},
     marks::Origin,
+    merge,
     metadata::Metadata,
     object::{Link, Object},
     refusal::{Reason, Refusal},
@@ -65,8 +66,17 @@ impl<'a> Context<'a> {
     }
 
     /// For a failure that the outcome of this reconcile does not report.
-    pub(crate) fn retry_soon(&self) {
+    fn retry_soon(&self) {
         self.lane.queue.add_after(self.key.clone(), std::time::Duration::from_secs(1));
+    }
+
+    /// The outcome of two directions that fail independently. A refusal is not retried, but the other failure must be.
+    pub(crate) fn both(&self, down: Result<(), Error>, up: Result<(), Error>) -> Outcome {
+        if let (Err(_), Err(failure)) = (&down, &up) {
+            tracing::debug!(tenant = self.tenant.label, error = %failure, "cannot report an object's status");
+            self.retry_soon();
+        }
+        down.and(up).map(|()| Action::Done)
     }
 
     /// The metadata that the copy of `tenant` should have.
@@ -104,7 +114,7 @@ impl<'a> Context<'a> {
         {
             return Err(full("unfinished pods", limits.pods, "pods"));
         }
-        let copies: usize = Resource::COPIED.into_iter().map(|resource| self.copies(resource)).sum();
+        let copies: usize = self.extent.copied().map(|resource| self.copies(resource)).sum();
         if objects + copies >= limits.objects as usize {
             return Err(full("objects", limits.objects, "objects"));
         }
@@ -120,6 +130,25 @@ impl<'a> Context<'a> {
             Reservation(self.session, pods)
         };
         self.host(resource).create(body).await
+    }
+
+    /// Creates or corrects a copy whose whole spec is ours.
+    pub(crate) async fn mirror(
+        &self,
+        resource: Resource,
+        metadata: &Metadata,
+        spec: &impl serde::Serialize,
+        host: Option<&Object>,
+    ) -> Result<(), Error> {
+        match host {
+            None => {
+                self.create_copy(resource, &json!({"metadata": metadata.for_create(), "spec": spec})).await.map(drop)
+            }
+            Some(host) => match metadata.patch(host, merge::spec_changes(spec, host)) {
+                Some(patch) => self.host(resource).patch(host, How::MERGE, patch).await.map(drop),
+                None => Ok(()),
+            },
+        }
     }
 
     /// Deletes a copy whose original exists, but should have no copy or another one.
@@ -148,7 +177,9 @@ impl<'a> Context<'a> {
             Some(earlier) => events.patch(earlier, How::MERGE, note.for_update()).await,
             None => {
                 let identity = &self.settings.identity;
-                events.create(&note.for_create(identity, &key, resource.api_version(), resource.name(), subject)).await
+                events
+                    .create(&note.for_create(identity, &key, resource.api_version(), resource.bare_name(), subject))
+                    .await
             }
         };
         if let Err(error) = outcome {

@@ -6,10 +6,14 @@ use std::{
 };
 
 use common::{Key, Right, Runtime};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 
-use super::{Change, Resource, Side, Tenant, store::Store};
+use super::{
+    Change, Resource, Side, Tenant,
+    catalog::Catalog,
+    store::{Entry, Store},
+};
 use crate::plan::{
     event::Note,
     marks::{self, Identity},
@@ -21,6 +25,10 @@ pub(crate) struct Host {
     /// Bytes that one tenant's caches may take.
     pub(crate) cache_limit: usize,
     stores: HashMap<Resource, Store>,
+    /// Each is watched for as long as a session holds it.
+    optional: Mutex<HashMap<Resource, Weak<Store>>>,
+    pub(super) catalog: Catalog,
+    namespaces: Vec<String>,
     /// Only tenants with their own scheduler need every pod of the host watched.
     requests: OnceLock<Store>,
     /// By tenant ID.
@@ -36,16 +44,16 @@ impl Host {
         declare_rights(runtime, namespaces);
         Arc::new_cyclic(|this: &Weak<Self>| {
             let start = |resource: Resource| {
-                let (host, watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None));
-                let watch = watch.namespaces(namespaces).required(runtime.readiness()).on_state(move |_| {
-                    host.upgrade().inspect(|host| host.wake_all());
-                });
+                let watch = Self::watch(this, runtime, namespaces, resource).required(runtime.readiness());
                 (resource, Self::route(this, resource, watch))
             };
             Self {
                 runtime: runtime.clone(),
                 cache_limit,
                 stores: Resource::ON_HOST.map(start).into(),
+                optional: Mutex::default(),
+                catalog: Catalog::default(),
+                namespaces: namespaces.to_vec(),
                 requests: OnceLock::new(),
                 tenants: RwLock::default(),
                 calls: Semaphore::new(runtime.args().concurrent.into()),
@@ -54,7 +62,25 @@ impl Host {
         })
     }
 
-    fn route(this: &Weak<Self>, resource: Resource, watch: common::Watch<super::store::Entry>) -> Store {
+    fn watch(this: &Weak<Self>, runtime: &Runtime, namespaces: &[String], resource: Resource) -> common::Watch<Entry> {
+        let (host, watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None, None));
+        watch.namespaces(namespaces).on_state(move |_| {
+            host.upgrade().inspect(|host| host.wake_all());
+        })
+    }
+
+    /// The store of an optional kind, which all tenants that have that kind share.
+    pub(super) fn optional(&self, resource: Resource) -> Arc<Store> {
+        let mut optional = self.optional.lock();
+        optional.get(&resource).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let watch = Self::watch(&self.this, &self.runtime, &self.namespaces, resource);
+            let store = Arc::new(Self::route(&self.this, resource, watch));
+            optional.insert(resource, Arc::downgrade(&store));
+            store
+        })
+    }
+
+    fn route(this: &Weak<Self>, resource: Resource, watch: common::Watch<Entry>) -> Store {
         let this = this.clone();
         Store::start(resource, Side::Host, watch, move |change| {
             let tenants = this.upgrade().map(|host| host.concerned(resource, change)).unwrap_or_default();
@@ -67,7 +93,9 @@ impl Host {
     fn concerned(&self, resource: Resource, change: &Change) -> Vec<Arc<Tenant>> {
         let owner = |object: &Object| self.tenants.read().get(object.label(marks::TENANT)?)?.upgrade();
         let mut tenants: Vec<_> = match resource {
-            Resource::Event => change.objects().filter_map(|event| owner(&self.subject_of(event)?.1)).collect(),
+            Resource::Event => {
+                change.objects().filter_map(|event| owner(&self.subject_of(event, |_| true)?.1)).collect()
+            }
             _ if resource.is_marked() => change.objects().filter_map(owner).collect(),
             _ if change.both().is_some_and(|(old, new)| old.same_body(new) && old.meta.labels == new.meta.labels) => {
                 Vec::new()
@@ -78,18 +106,30 @@ impl Host {
         tenants
     }
 
-    /// The marked host object that an Event is about.
-    pub(crate) fn subject_of(&self, event: &Object) -> Option<(Resource, Arc<Object>)> {
+    /// The marked host object, of a kind that is `wanted`, that an Event is about.
+    pub(crate) fn subject_of(
+        &self,
+        event: &Object,
+        wanted: impl Fn(Resource) -> bool,
+    ) -> Option<(Resource, Arc<Object>)> {
         let subject = event.spec_or_default::<Note>().subject;
-        let resource = Resource::copied_as(&subject.kind)?;
-        let object = self.store(resource).get(&Key::new(&event.meta.namespace, subject.name))?;
-        (object.meta.uid == subject.uid).then_some((resource, object))
+        let key = Key::new(&event.meta.namespace, &subject.name);
+        let fits =
+            |resource: Resource| resource.is_copied() && resource.bare_name() == subject.kind && wanted(resource);
+        let find =
+            |resource, store: &Store| Some((resource, store.get(&key).filter(|found| found.meta.uid == subject.uid)?));
+        let mut always = self.stores.iter().filter(|(resource, _)| fits(**resource));
+        always.find_map(|(resource, store)| find(*resource, store)).or_else(|| {
+            let optional = self.optional.lock();
+            let mut fitting = optional.iter().filter(|(resource, _)| fits(**resource));
+            fitting.find_map(|(resource, store)| find(*resource, &*store.upgrade()?))
+        })
     }
 
     pub(super) fn store(&self, resource: Resource) -> &Store {
         self.stores.get(&resource).unwrap_or_else(|| {
             self.requests.get_or_init(|| {
-                let watch = Resource::PodRequests.watch(Side::Host, self.runtime.client(), None);
+                let watch = Resource::PodRequests.watch(Side::Host, self.runtime.client(), None, None);
                 Self::route(&self.this, Resource::PodRequests, watch)
             })
         })
@@ -121,5 +161,7 @@ fn declare_rights(runtime: &Runtime, namespaces: &[String]) {
     for subresource in ["status", "resize", "ephemeralcontainers"] {
         runtime.needs(right(Resource::Pod, &["patch"]).subresource(subresource));
     }
-    runtime.needs(Right::new(&Resource::Node.kind(), &["get"]));
+    for resource in [Resource::Node, Resource::Volume] {
+        runtime.needs(Right::new(&resource.kind(), &["get"]));
+    }
 }

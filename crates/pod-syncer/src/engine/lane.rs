@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Context, Resource, Session, Side, metrics::METRICS};
-use crate::plan::{object::Object, refusal::Reason};
+use crate::plan::{object::Object, refusal::Reason, table::Succession};
 
 /// A creation, update or deletion in a cache.
 pub(crate) struct Change {
@@ -55,9 +55,9 @@ impl Change {
 
 type Trigger = Box<dyn Fn(&Session, &Change) -> Vec<Key> + Send + Sync>;
 
-/// Which changes put which keys on a lane's queue.
+/// Which changes put which keys on a lane's queue. A trigger without a kind is for every kind that is copied.
 #[derive(Default)]
-pub(crate) struct Triggers(Vec<(Side, Resource, Trigger)>);
+pub(crate) struct Triggers(Vec<(Side, Option<Resource>, Trigger)>);
 
 impl Triggers {
     /// `keys` also runs while the tenant is paused and on a standby, and must not block.
@@ -67,11 +67,19 @@ impl Triggers {
         resource: Resource,
         keys: impl Fn(&Session, &Change) -> Vec<Key> + Send + Sync + 'static,
     ) {
-        self.0.push((side, resource, Box::new(keys)));
+        self.0.push((side, Some(resource), Box::new(keys)));
+    }
+
+    pub(crate) fn on_copied(
+        &mut self,
+        side: Side,
+        keys: impl Fn(&Session, &Change) -> Vec<Key> + Send + Sync + 'static,
+    ) {
+        self.0.push((side, None, Box::new(keys)));
     }
 
     pub(crate) fn ignore(&mut self, side: Side, resource: Resource) {
-        self.0.retain(|trigger| (trigger.0, trigger.1) != (side, resource));
+        self.0.retain(|trigger| (trigger.0, trigger.1) != (side, Some(resource)));
     }
 }
 
@@ -90,7 +98,10 @@ pub(crate) struct Lane {
     name: &'static str,
     /// The kind that it syncs, if that is its job.
     pub(super) resource: Option<Resource>,
+    pub(super) succession: Succession,
     runs_while_paused: bool,
+    /// Caches that it waits for, though the session does not.
+    needs: Vec<(Side, Resource)>,
     pub(super) queue: Queue<Key>,
     triggers: Triggers,
     all_keys: AllKeys,
@@ -112,7 +123,9 @@ impl Lane {
         Self {
             name,
             resource: None,
+            succession: Succession::Restamp,
             runs_while_paused: false,
+            needs: Vec::new(),
             queue: Queue::new(name),
             triggers,
             all_keys: Box::new(all_keys),
@@ -127,8 +140,20 @@ impl Lane {
         Self { runs_while_paused: true, ..self }
     }
 
+    pub(crate) fn needing(mut self, side: Side, resource: Resource) -> Self {
+        self.needs.push((side, resource));
+        self
+    }
+
+    /// Whether the caches that only this lane waits for are current.
+    pub(crate) fn is_informed(&self, session: &Session) -> bool {
+        self.needs.iter().all(|(side, resource)| session.knows(*side, *resource))
+    }
+
     pub(super) fn is_open(&self, session: &Session) -> bool {
-        (self.runs_while_paused || !session.settings().spec.paused) && session.is_connected()
+        (self.runs_while_paused || !session.settings().spec.paused)
+            && session.is_connected()
+            && self.is_informed(session)
     }
 
     pub(super) fn note_missed(&self) {
@@ -145,7 +170,10 @@ impl Lane {
     }
 
     pub(super) fn resume(&self, session: &Session) {
-        if self.is_open(session) && self.missed.swap(false, SeqCst) {
+        if !self.is_informed(session) {
+            // The breaker forgets a kind that it cannot count.
+            self.note_missed();
+        } else if self.is_open(session) && self.missed.swap(false, SeqCst) {
             self.enqueue_all(session);
         }
     }
@@ -158,7 +186,11 @@ impl Lane {
     }
 
     pub(super) fn observe(&self, session: &Session, side: Side, resource: Resource, change: &Change) {
-        let triggers = self.triggers.0.iter().filter(|trigger| (trigger.0, trigger.1) == (side, resource));
+        let triggers = self
+            .triggers
+            .0
+            .iter()
+            .filter(|trigger| trigger.0 == side && trigger.1.map_or(resource.is_copied(), |kind| kind == resource));
         let keys: Vec<Key> = triggers.flat_map(|(_, _, keys)| keys(session, change)).collect();
         if !keys.is_empty() && self.passes_gate(session) {
             self.queue.add_all(keys);

@@ -31,6 +31,14 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     }
 });
 
+impl Metrics {
+    /// For a kind that has been switched off.
+    pub(crate) fn forget_counts(&self, tenant: &str, kind: &str) {
+        let _ = ["synced", "refused"].map(|state| self.objects.remove_label_values(&[tenant, kind, state]));
+        let _ = self.held_deletions.remove_label_values(&[tenant, kind]);
+    }
+}
+
 pub(super) fn forget_tenant(tenant: &str) {
     let Metrics { ready, objects, held_deletions, token_age, queue_depth, duration, writes, refusals } = &*METRICS;
     [ready, objects, held_deletions, token_age, queue_depth]

@@ -4,8 +4,10 @@
 //! for each set of credentials. A session has one [`Lane`] for each [`Syncer`].
 
 mod access;
+mod catalog;
 mod context;
 mod error;
+mod extent;
 mod guards;
 mod host;
 mod lane;
@@ -21,6 +23,7 @@ pub(crate) use self::{
     access::{Access, How},
     context::Context,
     error::{Error, Outcome},
+    extent::Extent,
     host::Host,
     lane::{Change, Lane, Triggers},
     resource::{Resource, Side},

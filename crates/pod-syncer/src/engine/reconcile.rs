@@ -14,7 +14,8 @@ use crate::plan::{
     event::in_tenant_names,
     object::{Link, Object},
     refusal::{self, Reason, Refusal},
-    table::{self, HostSide, Step},
+    storage::claim,
+    table::{self, HostSide, Step, Succession},
 };
 
 /// How long the host may fail before the tenant is told.
@@ -38,14 +39,18 @@ impl Lane {
         let all_keys = move |session: &Session| {
             let on_host =
                 lister.host_objects(session).into_iter().filter_map(|host| lister.tenant_name(session, &host));
-            session.tenant(resource).all().iter().map(|tenant| tenant.key()).chain(on_host).collect()
+            let in_tenant = session.tenant(resource).all().into_iter().map(|tenant| tenant.key());
+            in_tenant.chain(on_host).chain(lister.other_keys(session)).collect()
         };
         let mut lane = Self::new(syncer.name(), triggers, all_keys, move |cx| {
             let syncer = syncer.clone();
             async move { reconcile(&*syncer, cx).await }.boxed()
         });
-        lane.resource = Some(resource);
-        lane
+        (lane.resource, lane.succession) = (Some(resource), S::SUCCESSION);
+        match Resource::IN_TENANT.contains(&resource) {
+            true => lane,
+            false => lane.needing(Side::Tenant, resource).needing(Side::Host, resource),
+        }
     }
 }
 
@@ -53,15 +58,10 @@ fn retry_when_room_is_freed(resource: Resource, triggers: &mut Triggers) {
     let waiting = move |session: &Session, freed: bool| {
         session.lane(resource).filter(|_| freed).map(Lane::over_quota).unwrap_or_default()
     };
-    for copied in Resource::COPIED {
-        triggers.on(Side::Host, copied, move |session, change| {
-            let active = |object: &Object| object.links.contains(&Link::Active);
-            waiting(
-                session,
-                change.new.is_none() || change.both().is_some_and(|(old, new)| active(old) && !active(new)),
-            )
-        });
-    }
+    triggers.on_copied(Side::Host, move |session, change| {
+        let active = |object: &Object| object.links.contains(&Link::Active);
+        waiting(session, change.new.is_none() || change.both().is_some_and(|(old, new)| active(old) && !active(new)))
+    });
     triggers.on(Side::Host, Resource::Quota, move |session, Change { old, new, .. }| {
         let ours = old.as_ref().filter(|old| old.meta.namespace == session.tenant.identity.host_namespace);
         waiting(session, ours.is_some_and(|old| refusal::quota_has_more_room(old, new.as_deref())))
@@ -111,7 +111,11 @@ async fn act<S: Syncer>(syncer: &S, cx: &Context<'_>, tenant: Option<&Object>) -
         Step::Down(tenant) => Box::pin(syncer.sync_down(cx, tenant)).await,
         Step::Both(tenant, host) => Box::pin(syncer.sync(cx, tenant, host)).await,
         Step::Up(host) => Box::pin(syncer.sync_up(cx, host)).await,
-        Step::Delete(host) => Box::pin(guards::delete_orphan(cx, resource, host)).await,
+        Step::Delete(host) => {
+            let done = Box::pin(guards::delete_orphan(cx, resource, host)).await?;
+            let is_held = S::SUCCESSION == Succession::Hold && cx.tenant.breaker.lock().holds(&host.meta.uid);
+            if is_held && tenant.is_some() { Err(claim::held().into()) } else { Ok(done) }
+        }
     }
 }
 

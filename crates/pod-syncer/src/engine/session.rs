@@ -14,11 +14,17 @@ use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, task::JoinSet};
 
 use super::{
-    Change, Lane, Resource, Side, Tenant,
+    Change, Extent, Lane, Resource, Side, Tenant,
     access::Access,
     store::{Budget, Store},
 };
-use crate::plan::{refusal::Refusal, settings::Settings};
+use crate::plan::{
+    custom::Rule,
+    health::{Isolation, Problem},
+    object::{Object, Wire},
+    refusal::Refusal,
+    settings::Settings,
+};
 
 /// The host objects that every pod of the tenant relies on.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,12 +42,16 @@ pub(crate) struct Session {
     pub tenant: Arc<Tenant>,
     pub client: Client,
     settings: RwLock<Arc<Settings>>,
+    pub extent: Extent,
     stores: HashMap<Resource, Store>,
+    /// The host's, for optional kinds.
+    host_stores: HashMap<Resource, Arc<Store>>,
     budget: Arc<Budget>,
     pub(super) lanes: Vec<Lane>,
     /// The supervisor's word that this tenant is ours to write for.
     permitted: AtomicBool,
     pub fixtures: Mutex<Option<Fixtures>>,
+    pub isolation: Mutex<Isolation>,
     /// Copies that are being created: pods, and all kinds.
     pub(super) creating: Mutex<(usize, usize)>,
     /// Wakes the renewal of node leases.
@@ -56,13 +66,25 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn start(tenant: &Arc<Tenant>, client: Client, settings: Arc<Settings>, lanes: Vec<Lane>) -> Self {
+    pub(crate) fn start(
+        tenant: &Arc<Tenant>,
+        client: Client,
+        settings: Arc<Settings>,
+        extent: Extent,
+        lanes: Vec<Lane>,
+    ) -> Self {
         let budget = Arc::new(Budget::new(tenant.host.cache_limit, tenant.woken.clone()));
         let workers_each = settings.spec.limits.workers as usize;
         let session = Arc::new_cyclic(|this| Session {
-            stores: Resource::IN_TENANT
-                .map(|resource| (resource, watch(this, tenant, &client, &budget, resource)))
-                .into(),
+            stores: extent
+                .in_tenant()
+                .map(|resource| {
+                    (resource, watch(this, tenant, &client, &budget, resource, extent.rule(resource).cloned()))
+                })
+                .collect(),
+            host_stores: extent.optional_on_host().map(|resource| (resource, tenant.host.optional(resource))).collect(),
+            isolation: Mutex::new(extent.unchecked_isolation(&settings)),
+            extent,
             tenant: tenant.clone(),
             client,
             settings: RwLock::new(settings),
@@ -108,9 +130,10 @@ fn watch(
     client: &Client,
     budget: &Arc<Budget>,
     resource: Resource,
+    rule: Option<Rule>,
 ) -> Store {
     let (session, woken, checked, checker) = (this.clone(), tenant.woken.clone(), tenant.clone(), client.clone());
-    let watch = resource.watch(Side::Tenant, client, Some(budget.clone())).on_state(move |_| woken.notify_one());
+    let watch = resource.watch(Side::Tenant, client, Some(budget.clone()), rule).on_state(move |_| woken.notify_one());
     // Objects that do not decode are not weighed, so their number is bounded too.
     let watch = watch.max_objects(tenant.host.cache_limit / 1024).verify(move || {
         let (tenant, client) = (checked.clone(), checker.clone());
@@ -123,6 +146,12 @@ fn watch(
     })
 }
 
+/// Whether a failure of the tenant's watch holds up its own kind and no other.
+fn holds_only(resource: Resource, error: &ApiError) -> bool {
+    let is_lasting = error.is_forbidden() || error.is_not_served() || matches!(resource, Resource::Custom(_));
+    is_lasting && !Resource::IN_TENANT.contains(&resource)
+}
+
 impl Session {
     pub(crate) fn settings(&self) -> Arc<Settings> {
         self.settings.read().clone()
@@ -132,6 +161,7 @@ impl Session {
     pub(crate) fn set_settings(&self, settings: &Arc<Settings>) {
         if *std::mem::replace(&mut *self.settings.write(), settings.clone()) != **settings {
             *self.fixtures.lock() = None;
+            *self.isolation.lock() = self.extent.unchecked_isolation(settings);
             *self.tenant.scheduler_conflict.lock() = None;
             self.lanes.iter().for_each(Lane::note_missed);
         }
@@ -144,11 +174,61 @@ impl Session {
 
     /// This tenant's objects of one kind on the host.
     pub(crate) fn host(&self, resource: Resource) -> Access<'_> {
-        Access { session: self, side: Side::Host, resource, store: self.tenant.host.store(resource) }
+        let store = self.store(Side::Host, resource);
+        Access { session: self, side: Side::Host, resource, store }
+    }
+
+    fn store(&self, side: Side, resource: Resource) -> &Store {
+        match side {
+            Side::Tenant => &self.stores[&resource],
+            Side::Host if resource.is_optional() => &self.host_stores[&resource],
+            Side::Host => self.tenant.host.store(resource),
+        }
+    }
+
+    /// Whether this session watches a kind on this side, and has it fully listed.
+    pub(crate) fn knows(&self, side: Side, resource: Resource) -> bool {
+        self.watches(side, resource) && self.store(side, resource).cache.is_synced()
+    }
+
+    pub(crate) fn watches(&self, side: Side, resource: Resource) -> bool {
+        let stored = if side == Side::Host {
+            self.host_stores.contains_key(&resource)
+        } else {
+            self.stores.contains_key(&resource)
+        };
+        stored || !resource.is_optional()
+    }
+
+    /// Why kinds wait that the others do not wait for.
+    pub(crate) fn kind_problems(&self) -> Vec<Problem> {
+        let in_tenant = self.extent.in_tenant().filter(|resource| !Resource::IN_TENANT.contains(resource));
+        let on_host = self.extent.optional_on_host().chain([Resource::StorageClass]);
+        let all =
+            in_tenant.map(|resource| (Side::Tenant, resource)).chain(on_host.map(|resource| (Side::Host, resource)));
+        let problem = |(side, resource): (Side, Resource)| {
+            let state = self.store(side, resource).cache.state();
+            let place = if side == Side::Host { "on the host" } else { "in the tenant" };
+            (!state.synced).then(|| Problem::of_kind(resource.plural(), place, state.error.as_ref()))
+        };
+        all.filter_map(problem).collect()
+    }
+
+    /// Reads a host object live, of a kind that may have no cache.
+    pub(crate) async fn fetch_from_host(
+        &self,
+        resource: Resource,
+        key: &common::Key,
+    ) -> Result<Option<Object>, super::Error> {
+        let _turn = self.tenant.turn().await;
+        let found = self.tenant.host.runtime.client().api(&resource.kind()).get_as::<Wire>(key).await;
+        Ok(found.map_err(super::Error::Host)?.map(Object::from))
     }
 
     pub(super) fn dispatch(&self, side: Side, resource: Resource, change: &Change) {
-        self.lanes.iter().for_each(|lane| lane.observe(self, side, resource, change));
+        if self.watches(side, resource) {
+            self.lanes.iter().for_each(|lane| lane.observe(self, side, resource, change));
+        }
     }
 
     /// The lane of a kind that is synced.
@@ -165,14 +245,18 @@ impl Session {
     }
 
     pub(crate) fn is_synced(&self) -> bool {
-        self.stores.values().all(|store| store.cache.is_synced())
+        let is_excused =
+            |resource, store: &Store| store.cache.state().error.is_some_and(|error| holds_only(resource, &error));
+        self.stores.iter().all(|(resource, store)| store.cache.is_synced() || is_excused(*resource, store))
     }
 
     /// The failures of the tenant's watches, in a fixed order.
     pub(crate) fn watch_errors(&self) -> impl Iterator<Item = (Resource, ApiError)> {
-        Resource::IN_TENANT
-            .into_iter()
-            .filter_map(|resource| Some((resource, self.stores[&resource].cache.state().error?)))
+        let errors = self
+            .extent
+            .in_tenant()
+            .filter_map(|resource| Some((resource, self.stores[&resource].cache.state().error?)));
+        errors.filter(|(resource, error)| !holds_only(*resource, error))
     }
 
     /// Whether this replica may write to the cluster that answers now.

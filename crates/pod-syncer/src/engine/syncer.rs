@@ -57,6 +57,11 @@ pub(crate) trait Syncer: Send + Sync + 'static {
         session.host(self.resource()).find("", &Link::Copy)
     }
 
+    /// Keys that neither an original nor a copy stands for, but that `end` has work for.
+    fn other_keys(&self, _session: &Session) -> Vec<Key> {
+        Vec::new()
+    }
+
     /// Runs once, before the lane starts. Every other object that the actions read needs a trigger here.
     fn modify_controller(self: &Arc<Self>, _triggers: &mut Triggers) {}
 

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     sync::{
         Arc, Weak,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -55,6 +55,8 @@ pub(crate) struct Tenant {
     pub endpoints: Mutex<Endpoints>,
     /// When a scheduler in the tenant last bound a pod that was the host's to place.
     pub scheduler_conflict: Mutex<Option<Instant>>,
+    /// The stored status says that the host may have policies that isolate the tenant.
+    pub was_isolated: AtomicBool,
     session: RwLock<Weak<Session>>,
     /// When the next host call may start. Holding the lock is holding the tenant's one place in the host's line.
     next_call: tokio::sync::Mutex<Instant>,
@@ -76,6 +78,7 @@ impl Tenant {
             dropped_status_fields: Mutex::default(),
             endpoints: Mutex::default(),
             scheduler_conflict: Mutex::default(),
+            was_isolated: AtomicBool::new(false),
             session: RwLock::default(),
             next_call: Instant::now().into(),
             woken: Arc::default(),

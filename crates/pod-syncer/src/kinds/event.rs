@@ -21,7 +21,7 @@ pub(super) struct Events;
 
 /// The tenant object whose copy a host Event is about.
 fn subject(session: &Session, host_event: &Object) -> Option<(Resource, Arc<Object>)> {
-    let (resource, copy) = session.tenant.host.subject_of(host_event)?;
+    let (resource, copy) = session.tenant.host.subject_of(host_event, |kind| session.watches(Side::Tenant, kind))?;
     let origin = session.host(resource).origin(&copy).filter(|origin| origin.purpose.is_empty())?;
     let original = session.tenant(resource).get(&origin.key()).filter(|original| original.meta.uid == origin.uid)?;
     let left_alone =
@@ -72,14 +72,12 @@ impl Syncer for Events {
     fn modify_controller(self: &Arc<Self>, triggers: &mut Triggers) {
         // An Event that expired in the tenant stays gone.
         triggers.ignore(Side::Tenant, Event);
-        for resource in Resource::COPIED {
-            // An Event can reach us before its subject does.
-            triggers.on(Side::Host, resource, |session, change| {
-                let about =
-                    change.created().map(|copy| session.host(Event).find("", &Link::Subject(copy.meta.uid.clone())));
-                about.iter().flatten().filter_map(|host_event| Self.tenant_name(session, host_event)).collect()
-            });
-        }
+        // An Event can reach us before its subject does.
+        triggers.on_copied(Side::Host, |session, change| {
+            let about =
+                change.created().map(|copy| session.host(Event).find("", &Link::Subject(copy.meta.uid.clone())));
+            about.iter().flatten().filter_map(|host_event| Self.tenant_name(session, host_event)).collect()
+        });
     }
 
     async fn sync_down(&self, _: &Context<'_>, _: &Object) -> Outcome {
@@ -100,7 +98,7 @@ impl Syncer for Events {
             &cx.settings.identity,
             &cx.key,
             kind.api_version(),
-            kind.name(),
+            kind.bare_name(),
             &subject,
         );
         best_effort(cx.tenant(Event).create(&body).await)

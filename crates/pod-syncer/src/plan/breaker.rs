@@ -12,6 +12,8 @@ const TOLERATED: usize = 5;
 pub(crate) struct Census {
     pub kind: &'static str,
     pub copies: usize,
+    /// Its copies cannot be made again, so not even one goes without confirmation.
+    pub holds_data: bool,
     /// Host UIDs of copies whose original vanished unseen, each with the host UIDs of the pods that use it.
     pub unwitnessed: BTreeMap<String, Vec<String>>,
 }
@@ -20,7 +22,7 @@ pub(crate) struct Census {
 pub(crate) struct Breaker {
     held: BTreeMap<&'static str, BTreeSet<String>>,
     /// Each tripped kind's copies when it tripped. New copies must not dilute a loss until it passes.
-    copies_when_tripped: BTreeMap<&'static str, usize>,
+    copies_when_tripped: BTreeMap<String, usize>,
     /// Deletions that were judged harmless, or confirmed.
     released: BTreeSet<String>,
 }
@@ -40,9 +42,9 @@ impl Breaker {
             let waiting = || census.unwitnessed.keys().filter(|uid| !self.released.contains(*uid));
             let copies = self.copies_when_tripped.remove(census.kind).unwrap_or(usize::MAX).min(census.copies);
             let lost = waiting().count();
-            if lost > TOLERATED && 2 * lost > copies {
+            if (census.holds_data && lost > 0) || (lost > TOLERATED && 2 * lost > copies) {
                 self.held.insert(census.kind, waiting().cloned().collect());
-                self.copies_when_tripped.insert(census.kind, copies);
+                self.copies_when_tripped.insert(census.kind.into(), copies);
             }
         }
         // A held pod keeps running, so it keeps what it mounts.
@@ -63,11 +65,11 @@ impl Breaker {
     }
 
     /// Takes over a hold of this many deletions from an earlier leader.
-    pub(crate) fn inherit(&mut self, kind: &'static str, held: usize) {
+    pub(crate) fn inherit(&mut self, kind: &str, held: usize) {
         if held == 0 {
             self.copies_when_tripped.remove(kind);
         } else {
-            self.copies_when_tripped.insert(kind, held);
+            self.copies_when_tripped.insert(kind.into(), held);
         }
     }
 
@@ -100,7 +102,12 @@ mod tests {
     use super::*;
 
     fn pods(lost: std::ops::Range<usize>, copies: usize) -> Census {
-        Census { kind: "Pod", copies, unwitnessed: lost.map(|n| (format!("pod-{n}"), Vec::new())).collect() }
+        Census {
+            kind: "Pod",
+            copies,
+            holds_data: false,
+            unwitnessed: lost.map(|n| (format!("pod-{n}"), Vec::new())).collect(),
+        }
     }
 
     #[test]
@@ -145,10 +152,17 @@ mod tests {
     }
 
     #[test]
+    fn one_claim_among_many_is_held() {
+        let mut breaker = Breaker::default();
+        breaker.judge(&[Census { holds_data: true, ..pods(0..1, 100) }], None);
+        assert!(breaker.holds("pod-0") && !breaker.has_released("pod-0"));
+    }
+
+    #[test]
     fn a_held_pod_keeps_its_secret() {
         let unwitnessed = [("used".into(), vec!["pod-1".into()]), ("unused".into(), Vec::new())].into();
         let mut breaker = Breaker::default();
-        breaker.judge(&[Census { kind: "Secret", copies: 2, unwitnessed }, pods(0..8, 8)], None);
+        breaker.judge(&[Census { kind: "Secret", copies: 2, holds_data: false, unwitnessed }, pods(0..8, 8)], None);
         assert!(breaker.holds("used") && !breaker.has_released("used") && breaker.has_released("unused"));
     }
 }

@@ -17,11 +17,32 @@ impl FromStr for Cidr {
         let base: IpAddr = address.parse().map_err(drop)?;
         let width = if base.is_ipv4() { 32 } else { 128 };
         let prefix = prefix.map_or(Ok(width), str::parse).map_err(drop)?;
-        if prefix > width { Err(()) } else { Ok(Self { base, prefix }) }
+        if prefix > width { Err(()) } else { Ok(Self { base: first(base, prefix), prefix }) }
+    }
+}
+
+/// The first address of the range that has `address` in it.
+fn first(address: IpAddr, prefix: u32) -> IpAddr {
+    match address {
+        IpAddr::V4(v4) => IpAddr::V4((v4.to_bits() & !u32::MAX.unbounded_shr(prefix)).into()),
+        IpAddr::V6(v6) => IpAddr::V6((v6.to_bits() & !u128::MAX.unbounded_shr(prefix)).into()),
+    }
+}
+
+impl std::fmt::Display for Cidr {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}/{}", self.base, self.prefix)
     }
 }
 
 impl Cidr {
+    /// Whether every address of `other` is in this range.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.prefix <= other.prefix
+            && self.base.is_ipv4() == other.base.is_ipv4()
+            && first(other.base, self.prefix) == self.base
+    }
+
     pub(crate) fn contains(&self, address: IpAddr) -> bool {
         let shared = match (self.base, address.to_canonical()) {
             (IpAddr::V4(base), IpAddr::V4(address)) => (base.to_bits() ^ address.to_bits()).leading_zeros(),

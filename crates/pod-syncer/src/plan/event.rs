@@ -200,7 +200,12 @@ pub(crate) fn in_tenant_names(identity: &Identity, tenant: &Object, text: &str) 
     let own = identity.copy_name(namespace, name);
     let mut names = vec![(own.clone(), name.clone())];
     for link in &tenant.links {
-        if let Link::ConfigMap(name) | Link::Secret(name) | Link::Claim(name) | Link::Service(name) = link {
+        if let Link::ConfigMap(name)
+        | Link::Secret(name)
+        | Link::Claim(name)
+        | Link::Service(name)
+        | Link::Other(name) = link
+        {
             names.push((identity.copy_name(namespace, name), name.clone()));
         }
     }

@@ -11,6 +11,9 @@ use crate::api::CONFIRM;
 
 pub(crate) const DUPLICATE: &str = "DuplicateTenant";
 const LISTING: &str = "Listing";
+const NOT_INSTALLED: &str = "NotInstalled";
+pub(crate) const NETWORK_ISOLATED: &str = "NetworkIsolated";
+pub(crate) const NOT_CONFIGURED: &str = "NotConfigured";
 
 /// Why a tenant is not ready.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +70,24 @@ impl Problem {
         )
     }
 
+    /// Why one kind waits while the others are synced. `place` is "on the host" or "in the tenant".
+    pub(crate) fn of_kind(kind: &str, place: &str, error: Option<&ApiError>) -> Self {
+        let waiting = |reason, cause: &str| Self::waiting(reason, format!("{kind} is not synced: {place}, {cause}"));
+        match error {
+            None | Some(ApiError::Unverified(_)) => Self::working(LISTING, format!("reading {kind} {place}")),
+            Some(error) if error.is_not_served() => waiting(NOT_INSTALLED, "it is not served; install its CRD"),
+            Some(error) if error.is_forbidden() => {
+                waiting("Unauthorized", "pod-syncer may not read it; grant that right")
+            }
+            Some(_) => waiting("Unavailable", "it cannot be listed; pod-syncer's log has the cause"),
+        }
+    }
+
+    /// A tenant is ready without a CRD, since it is the tenant's users who install it.
+    fn affects_readiness(&self) -> bool {
+        self.reason != NOT_INSTALLED
+    }
+
     pub(crate) fn of_watch(resource: &str, error: &ApiError) -> Self {
         match error {
             _ if error.is_unauthorized() => Self::waiting(
@@ -106,8 +127,45 @@ pub(crate) struct Findings<'a> {
     /// `None` until its host objects have been looked after.
     pub fixtures: Option<FixtureFindings<'a>>,
     pub scheduler_conflict: bool,
-    /// How many deletions are held, and the token that releases them. `None` until they have been counted.
-    pub held: Option<(usize, Option<String>)>,
+    /// `None` until they have been counted.
+    pub held: Option<Held>,
+    /// Why kinds that the spec asks for are not being synced. `None` without a connection.
+    pub kinds: Option<Vec<Problem>>,
+    pub isolation: Isolation,
+}
+
+/// The deletions that wait for confirmation.
+#[derive(Default)]
+pub(crate) struct Held {
+    pub count: usize,
+    pub token: Option<String>,
+    /// The host names of the claims among them.
+    pub claims: Vec<String>,
+}
+
+impl Held {
+    fn message(&self, token: &str) -> String {
+        let named = self.claims[..self.claims.len().min(5)].join(", ");
+        let warning = match self.claims.len() {
+            0 => String::new(),
+            claims => format!(", including {claims} volume claims WITH THEIR DATA ({named})"),
+        };
+        format!(
+            "{} objects vanished from the tenant unseen, and their host copies are kept{warning}; to delete those, set the annotation {CONFIRM}={token}",
+            self.count
+        )
+    }
+}
+
+/// How far the host's policies are as the spec says.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Isolation {
+    /// Not looked at under these settings; whether they ask for it.
+    Pending(bool),
+    #[default]
+    Off,
+    InPlace,
+    Refused(Refusal),
 }
 
 pub(crate) struct FixtureFindings<'a> {
@@ -134,6 +192,12 @@ pub(crate) fn problem(standing: &Standing, findings: &Findings<'_>) -> Option<Pr
     if standing.paused {
         return Some(Problem::waiting("Paused", "spec.paused is set; only leases and tokens are kept fresh"));
     }
+    let of_kind = findings.kinds.iter().flatten().find(|problem| problem.affects_readiness());
+    let of_isolation = match &findings.isolation {
+        Isolation::Pending(true) => Some(Problem::working(LISTING, "creating the policies that isolate the tenant")),
+        Isolation::Refused(refusal) => Some(Problem::working(refusal.reason.as_str(), &refusal.message)),
+        _ => None,
+    };
     match &findings.fixtures {
         _ if !findings.host_synced => Some(Problem::host_not_listed()),
         None => Some(Problem::working(
@@ -143,6 +207,7 @@ pub(crate) fn problem(standing: &Standing, findings: &Findings<'_>) -> Option<Pr
         Some(FixtureFindings { refusal: Some(refusal), .. }) => {
             Some(Problem::working(refusal.reason.as_str(), &refusal.message))
         }
+        Some(_) if of_kind.is_some() || of_isolation.is_some() => of_kind.cloned().or(of_isolation),
         Some(_) => findings.scheduler_conflict.then(|| {
             Problem::waiting(
                 "SchedulerConflict",
@@ -165,24 +230,40 @@ pub(crate) fn set_conditions(
         None => conditions.set_phase(Phase::Ready, "Synced", "the tenant's objects are being synced", generation, now),
     }
     let never_counted = conditions.get("DeletionsHeld").is_none();
+    let was_isolated = conditions.get(NETWORK_ISOLATED).map(|isolated| isolated.reason != NOT_CONFIGURED);
     let mut set = |kind, status, reason, message: &str| conditions.set(kind, status, reason, message, generation, now);
     match &standing.connected {
         Ok(()) => set("Connected", true, "Connected", "the pinned cluster answers"),
         Err(problem) => set("Connected", false, problem.reason, &problem.message),
     }
     match &findings.held {
-        Some((count, Some(token))) => set(
-            "DeletionsHeld",
-            true,
-            "UnwitnessedDeletions",
-            &format!(
-                "{count} objects vanished from the tenant unseen, and their host copies are kept; to delete those, set the annotation {CONFIRM}={token}"
-            ),
-        ),
+        Some(held @ Held { token: Some(token), .. }) => {
+            set("DeletionsHeld", true, "UnwitnessedDeletions", &held.message(token));
+        }
         None if !never_counted => {}
         _ => set("DeletionsHeld", false, "NoneHeld", "no deletion waits for confirmation"),
     }
-    set("NetworkIsolated", false, "NotConfigured", "pod-syncer does not limit which pods this tenant's pods can reach");
+    match findings.kinds.as_deref() {
+        None => {}
+        Some([]) => set("KindsSynced", true, "Synced", "every kind that the spec asks for is being synced"),
+        Some(all @ [first, ..]) => {
+            let messages: Vec<_> = all.iter().map(|problem| problem.message.as_str()).collect();
+            set("KindsSynced", false, first.reason, &messages.join(". "));
+        }
+    }
+    match &findings.isolation {
+        Isolation::Pending(_) if was_isolated == Some(true) => {}
+        Isolation::Pending(true) => set(NETWORK_ISOLATED, false, "Pending", "new pods wait for the host's policies"),
+        Isolation::Pending(false) | Isolation::Off => {
+            let message = "pod-syncer does not limit which pods this tenant's pods can reach";
+            set(NETWORK_ISOLATED, false, NOT_CONFIGURED, message);
+        }
+        Isolation::InPlace => {
+            let message = "the host has the policies; enforcing them is up to its network plugin";
+            set(NETWORK_ISOLATED, true, "Isolated", message);
+        }
+        Isolation::Refused(refusal) => set(NETWORK_ISOLATED, false, refusal.reason.as_str(), &refusal.message),
+    }
     let Some(fixtures) = &findings.fixtures else { return };
     match fixtures.api_problem {
         None => set("APIAddressUsable", true, "Usable", "pods are given an address of the tenant's API server"),
@@ -224,12 +305,19 @@ mod tests {
         let mut conditions = Conditions::default();
         let mut set = |connected, held| {
             let standing = Standing { rejection: None, connected, duplicate: None, paused: false };
-            let findings = Findings { host_synced: true, fixtures: None, scheduler_conflict: false, held };
+            let findings = Findings {
+                host_synced: true,
+                fixtures: None,
+                scheduler_conflict: false,
+                held,
+                kinds: None,
+                isolation: Isolation::Off,
+            };
             set_conditions(&mut conditions, &standing, &findings, 1, Timestamp::UNIX_EPOCH);
             conditions.is_true("DeletionsHeld")
         };
-        assert!(set(Ok(()), Some((7, Some("token".into())))));
+        assert!(set(Ok(()), Some(Held { count: 7, token: Some("token".into()), claims: Vec::new() })));
         assert!(set(Err(Problem::listing()), None));
-        assert!(!set(Ok(()), Some((0, None))));
+        assert!(!set(Ok(()), Some(Held::default())));
     }
 }

@@ -1,9 +1,12 @@
 //! The labels and annotations of a host object: what they should be, and the patch that gets them there.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
+    custom::Exchange,
     labels,
     marks::{self, Origin},
     object::{Object, Strings, digest},
@@ -21,11 +24,16 @@ pub(crate) struct Applied {
     /// Digests of passed-through annotations.
     #[serde(skip_serializing_if = "Strings::is_empty")]
     pub annotations: Strings,
-    /// Digests of a Service's options.
+    /// Digests of a Service's options, or of an Ingress's class.
     #[serde(skip_serializing_if = "Strings::is_empty")]
     pub options: Strings,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<Sent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub custom: Option<Exchange>,
+    /// The optional kinds that refer to a ConfigMap or Secret. It stays while one of them is not being synced.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub users: BTreeSet<String>,
 }
 
 impl Applied {
@@ -83,6 +91,13 @@ impl Metadata {
         self.passed_labels.remove(key);
         self.applied.labels.remove(key);
         self.labels.insert(key.into(), value.into());
+    }
+
+    /// Keeps annotations from the host, whatever the tenant passes through.
+    pub(crate) fn without_annotations(mut self, is_withheld: impl Fn(&str) -> bool) -> Self {
+        self.passed_annotations.retain(|key, _| !is_withheld(key));
+        self.applied.annotations.retain(|key, _| !is_withheld(key));
+        self
     }
 
     fn our_annotations(&self) -> Strings {

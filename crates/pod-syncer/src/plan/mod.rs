@@ -2,15 +2,20 @@
 
 pub(crate) mod api_address;
 pub(crate) mod breaker;
+pub(crate) mod budget;
 pub(crate) mod cidr;
 pub(crate) mod config;
 pub(crate) mod credentials;
+pub(crate) mod custom;
 pub(crate) mod event;
 pub(crate) mod health;
+pub(crate) mod ingress;
 pub(crate) mod k3k;
 pub(crate) mod labels;
 pub(crate) mod marks;
+pub(crate) mod merge;
 pub(crate) mod metadata;
+pub(crate) mod network;
 pub(crate) mod node;
 pub(crate) mod object;
 pub(crate) mod pod;
@@ -19,6 +24,7 @@ pub(crate) mod service;
 pub(crate) mod settings;
 pub(crate) mod slice;
 pub(crate) mod spec_file;
+pub(crate) mod storage;
 pub(crate) mod table;
 #[cfg(test)]
 pub(crate) mod testing;

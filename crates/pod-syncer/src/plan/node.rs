@@ -103,7 +103,7 @@ impl NodeView {
     }
 }
 
-fn is_shown_label(key: &str) -> bool {
+pub(super) fn is_shown_label(key: &str) -> bool {
     let name = key.strip_prefix("beta.").unwrap_or(key);
     matches!(name, "kubernetes.io/os" | "kubernetes.io/arch" | "kubernetes.io/hostname")
         || key.starts_with("topology.kubernetes.io/")

@@ -30,6 +30,8 @@ pub(crate) struct Meta {
     pub annotations: Strings,
     #[serde(deserialize_with = "null_as_default")]
     pub owner_references: Box<[Owner]>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub finalizers: Box<[String]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -61,6 +63,8 @@ pub(crate) enum Link {
     Secret(String),
     Claim(String),
     Service(String),
+    /// An object of any other kind in the same namespace.
+    Other(String),
     Node(String),
     Address(String),
     /// The UID of what an Event is about.
@@ -85,7 +89,7 @@ impl Link {
     /// Whether it is looked for in one namespace, rather than in a whole tenant.
     pub(crate) fn is_namespaced(&self) -> bool {
         use Link::*;
-        matches!(self, ConfigMap(_) | Secret(_) | Claim(_) | Service(_) | Pod(_) | Namespace)
+        matches!(self, ConfigMap(_) | Secret(_) | Claim(_) | Service(_) | Other(_) | Pod(_) | Namespace)
     }
 }
 
@@ -170,7 +174,8 @@ impl Object {
         let owners: usize =
             owners.map(|o| PER_ENTRY + o.api_version.len() + o.kind.len() + o.name.len() + o.uid.len()).sum();
         let body: usize = [&self.spec, &self.status].into_iter().flatten().map(|raw| raw.get().len()).sum();
-        FIXED + identity + pairs + owners + body + self.links.len() * PER_ENTRY
+        let finalizers: usize = self.meta.finalizers.iter().map(|name| PER_ENTRY + name.len()).sum();
+        FIXED + identity + pairs + owners + finalizers + body + self.links.len() * PER_ENTRY
     }
 }
 

@@ -15,6 +15,8 @@ pub(crate) enum Reason {
     HostRefused,
     NameConflict,
     HostUnavailable,
+    HostClaimLost,
+    HostClaimHeld,
 }
 
 impl Reason {
@@ -26,6 +28,8 @@ impl Reason {
             Self::HostRefused => "HostRefused",
             Self::NameConflict => "NameConflict",
             Self::HostUnavailable => "HostUnavailable",
+            Self::HostClaimLost => "HostClaimLost",
+            Self::HostClaimHeld => "HostClaimHeld",
         }
     }
 
@@ -34,7 +38,7 @@ impl Reason {
         let longest = match self {
             Self::PolicyDenied | Self::Unsupported => return None,
             Self::QuotaExceeded | Self::HostUnavailable => 60,
-            Self::HostRefused | Self::NameConflict => 300,
+            Self::HostRefused | Self::NameConflict | Self::HostClaimLost | Self::HostClaimHeld => 300,
         };
         Some(Duration::from_secs(2u64.saturating_pow(failures).min(longest)))
     }

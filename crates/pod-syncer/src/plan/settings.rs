@@ -4,16 +4,21 @@ use common::selector::{is_label_key, is_label_value};
 
 use super::{
     cidr::Cidr,
+    custom::{AllowedKind, Rule},
+    ingress,
     marks::Identity,
+    network::isolation::Allowed,
     object::{Owner, Strings},
+    refusal::Refusal,
 };
-use crate::api::{Limits, NodeSync, Operator, Scheduling, SecurityLevel, VirtualClusterSpec};
+use crate::api::{ClassMapping, Limits, NodeSync, Operator, Scheduling, SecurityLevel, VirtualClusterSpec};
 
 /// What the process's flags allow any tenant.
 #[derive(Clone, Debug)]
 pub(crate) struct Caps {
     pub pod_security: SecurityLevel,
     pub limits: Limits,
+    pub custom_kinds: Vec<AllowedKind>,
     pub hosts_image: Option<String>,
 }
 
@@ -27,6 +32,9 @@ pub(crate) struct Settings {
     pub external_ips: Vec<Cidr>,
     pub endpoint_cidrs: Vec<Cidr>,
     pub service_cidr: Option<Cidr>,
+    pub isolation: Option<Allowed>,
+    pub custom_rules: Vec<Rule>,
+    pub allowed_custom_kinds: Vec<AllowedKind>,
     pub hosts_image: Option<String>,
 }
 
@@ -75,6 +83,12 @@ impl Settings {
                 "spec.nodes.selector: {key:?}: {value:?} is not a valid label; correct it"
             )));
         }
+        if let Some(host) = spec.policy.ingress_hosts.iter().find(|host| !ingress::is_host_pattern(host)) {
+            return Err(Rejection::invalid(format!(
+                "spec.policy.ingressHosts: {host:?} is no host; write one like shop.example.com or *.example.com, in lower case"
+            )));
+        }
+        check_class_names(&spec.classes.storage)?;
         spec.limits = Limits {
             pods: spec.limits.pods.min(caps.limits.pods),
             objects: spec.limits.objects.min(caps.limits.objects),
@@ -85,6 +99,9 @@ impl Settings {
             external_ips: ranges("spec.policy.externalIPs", &spec.policy.external_ips)?,
             endpoint_cidrs: ranges("spec.policy.endpointCIDRs", &spec.policy.endpoint_cidrs)?,
             service_cidr: ranges("spec.network.serviceCIDR", spec.network.service_cidr.as_slice())?.pop(),
+            isolation: spec.network.isolation.as_ref().map(Allowed::new).transpose()?,
+            custom_rules: Rule::all(&spec.sync.custom_resources)?,
+            allowed_custom_kinds: caps.custom_kinds.clone(),
             hosts_image: caps.hosts_image.clone(),
             identity,
             spec,
@@ -117,7 +134,30 @@ impl Settings {
     }
 }
 
-fn ranges(field: &str, texts: &[String]) -> Result<Vec<Cidr>, Rejection> {
+/// They become names of objects in the tenant.
+fn check_class_names(storage: &ClassMapping) -> Result<(), Rejection> {
+    let mut names = storage.map.iter().flat_map(<[_; 2]>::from).chain(&storage.default).chain(&storage.force);
+    let invalid =
+        |name| Rejection::invalid(format!("spec.classes.storage: {name:?} is no name of a class; correct it"));
+    names.find(|name| !common::selector::is_dns_subdomain(name)).map_or(Ok(()), |name| Err(invalid(name)))
+}
+
+/// The host class for the name in `field`, under `classes.KIND`. `None` leaves the choice to the host.
+pub(super) fn host_class(
+    classes: &ClassMapping,
+    name: Option<&str>,
+    field: &str,
+    kind: &str,
+) -> Result<Option<String>, Refusal> {
+    let unmapped = |name| Refusal::denied(format!("{field}: {name:?} is not in the tenant's classes.{kind}.map"));
+    match (&classes.force, name) {
+        (Some(forced), _) => Ok(Some(forced.clone())),
+        (None, None) => Ok(classes.default.clone()),
+        (None, Some(name)) => classes.map.get(name).cloned().map(Some).ok_or_else(|| unmapped(name)),
+    }
+}
+
+pub(super) fn ranges(field: &str, texts: &[String]) -> Result<Vec<Cidr>, Rejection> {
     let invalid =
         |text| Rejection::invalid(format!("{field}: {text:?} is no address or range; write one like 10.0.0.0/24"));
     texts.iter().map(|text| text.parse().map_err(|()| invalid(text))).collect()
@@ -136,7 +176,7 @@ mod tests {
     fn check(mut spec: Value) -> Result<Settings, Rejection> {
         spec["kubeconfigSecretRef"] = json!({"name": "k"});
         let limits = Limits { pods: 5, objects: 50, qps: Some(20), workers: 2 };
-        let caps = Caps { pod_security: SecurityLevel::Baseline, limits, hosts_image: None };
+        let caps = Caps { pod_security: SecurityLevel::Baseline, limits, custom_kinds: Vec::new(), hosts_image: None };
         Settings::new(identity(), parse(spec), None, &caps)
     }
 

@@ -14,7 +14,7 @@ use super::{
     settings::Settings,
 };
 
-const SERVICE_NAME: &str = "kubernetes.io/service-name";
+pub(crate) const SERVICE_NAME: &str = "kubernetes.io/service-name";
 const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 const SELECTOR_CONTROLLER: &str = "endpointslice-controller.k8s.io";
 

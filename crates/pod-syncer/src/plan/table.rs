@@ -15,6 +15,8 @@ pub(crate) enum HostSide<'a> {
 pub(crate) enum Succession {
     Restamp,
     Replace,
+    /// Like `Replace`, but the copy holds data. It may stay for long, so the successor's own deletion does not wait.
+    Hold,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,8 +49,9 @@ pub(crate) fn decide<'a>(
         // A stranger must not keep an object that never had a copy from finishing its deletion.
         (Some(tenant), _) if stranger.is_some() && !tenant.is_terminating() => Step::NameConflict,
         (Some(tenant), _) if marks::is_frozen(tenant) => Step::Nothing,
-        (Some(tenant), Some(host)) if succession == Succession::Replace && marks::records_another(host, tenant) => {
-            Step::Delete(host)
+        (Some(tenant), Some(host)) if succession != Succession::Restamp && marks::records_another(host, tenant) => {
+            let steps_aside = succession == Succession::Hold && tenant.is_terminating();
+            if steps_aside { Step::Terminating(tenant, None) } else { Step::Delete(host) }
         }
         (Some(tenant), host) if tenant.is_terminating() => Step::Terminating(tenant, host),
         (Some(tenant), None) => Step::Down(tenant),
@@ -106,6 +109,9 @@ mod tests {
             assert_eq!(name(decide(tenant, host, succession, false)), expected, "case {row}");
         }
         assert_eq!(name(decide(None, Ours(&copy), Restamp, true)), "Up");
+        assert_eq!(name(decide(Some(&successor), Ours(&copy), Hold, false)), "Delete");
+        let leaving_successor = tenant(json!({"uid": "uid-2", "deletionTimestamp": now}));
+        assert!(matches!(decide(Some(&leaving_successor), Ours(&copy), Hold, false), Step::Terminating(_, None)));
         assert!(matches!(decide(Some(&leaving), Stranger(&plain), Replace, false), Step::Terminating(_, None)));
     }
 }

@@ -21,7 +21,12 @@ pub(crate) fn identity() -> Identity {
 /// The settings of a tenant with these spec fields.
 pub(crate) fn settings(mut spec: Value) -> Settings {
     spec["kubeconfigSecretRef"] = json!({"name": "kubeconfig"});
-    let caps = Caps { pod_security: SecurityLevel::Privileged, limits: Limits::default(), hosts_image: None };
+    let caps = Caps {
+        pod_security: SecurityLevel::Privileged,
+        limits: Limits::default(),
+        custom_kinds: Vec::new(),
+        hosts_image: None,
+    };
     Settings::new(identity(), serde_json::from_value(spec).unwrap(), None, &caps).unwrap()
 }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
-    engine::{Cluster, Running, Session, Tenant},
+    engine::{Cluster, Extent, Running, Session, Tenant},
     kinds,
     plan::{breaker, health::Problem, object::cut, settings::Settings},
 };
@@ -26,6 +26,8 @@ pub(super) struct Connection {
     /// Asked for again after each outage, which an upgrade is.
     version: Arc<Mutex<Option<String>>>,
     last_check: Option<Instant>,
+    /// Why custom kinds that the spec asks for are not part of the session.
+    left_out: Vec<Problem>,
 }
 
 impl Connection {
@@ -39,6 +41,7 @@ impl Connection {
             over_budget_since: None,
             version: Arc::default(),
             last_check: None,
+            left_out: Vec::new(),
         }
     }
 
@@ -48,6 +51,15 @@ impl Connection {
 
     pub(super) fn version(&self) -> Option<String> {
         self.version.lock().clone()
+    }
+
+    /// Why kinds that the spec asks for are not being synced.
+    pub(super) fn kind_problems(&self) -> Vec<Problem> {
+        self.left_out
+            .iter()
+            .cloned()
+            .chain(self.session().into_iter().flat_map(|session| session.kind_problems()))
+            .collect()
     }
 
     pub(super) fn disconnect(&mut self) {
@@ -105,13 +117,19 @@ impl Connection {
             self.disconnect();
             self.tenant.pin(&found);
         }
+        let extent;
+        (extent, self.left_out) = Extent::of(&self.tenant, settings);
+        if self.running.is_none() && self.left_out.iter().any(Problem::is_passing) {
+            return Err(Problem::host_not_listed());
+        }
         let fits = |session: &Arc<Session>| {
             session.client.same_connection(&client)
+                && session.extent == extent
                 && session.settings().spec.limits.workers == settings.spec.limits.workers
         };
         if !self.session().is_some_and(fits) {
             self.disconnect();
-            self.connect(client, settings)?;
+            self.connect(client, settings, extent)?;
         }
         let session = self.session().ok_or_else(Problem::listing)?.clone();
         session.set_settings(settings);
@@ -123,14 +141,15 @@ impl Connection {
         state
     }
 
-    fn connect(&mut self, client: Client, settings: &Arc<Settings>) -> Result<(), Problem> {
+    fn connect(&mut self, client: Client, settings: &Arc<Settings>, extent: Extent) -> Result<(), Problem> {
         if self.tenant.cluster().pinned.is_none() {
             if !self.tenant.host.is_synced() {
                 return Err(Problem::host_not_listed());
             }
             self.tenant.cluster_of_copies().inspect(|uid| self.tenant.pin(uid));
         }
-        let mut running = Running::start(&self.tenant, client, settings.clone(), kinds::lanes());
+        let lanes = kinds::lanes(&extent);
+        let mut running = Running::start(&self.tenant, client, settings.clone(), extent, lanes);
         running.spawn(kinds::lease::keep_renewed(running.session.clone()));
         self.running = Some(running);
         Ok(())

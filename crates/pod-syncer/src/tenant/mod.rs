@@ -4,7 +4,10 @@ mod connection;
 mod report;
 mod teardown;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use common::{ApiError, conditions::Phase};
 use jiff::Timestamp;
@@ -14,7 +17,7 @@ use self::{connection::Connection, report::Reporter};
 use crate::{
     api::{DeletionPolicy, SecretKeyRef, SecurityLevel, VirtualClusterSpec, VirtualClusterStatus},
     args::Args,
-    engine::{Resource, Tenant},
+    engine::Tenant,
     plan::{
         health,
         object::Owner,
@@ -131,12 +134,13 @@ impl<R: Record> Supervisor<R> {
         let (tenant, status) = (&self.tenant, &declared.status);
         if !tenant.host.runtime.is_leading() || self.stored_pin.is_none() {
             tenant.dropped_status_fields.lock().extend(status.dropped_pod_status_fields.iter().cloned());
-            for resource in Resource::COPIED {
-                let held = status.counts.get(resource.plural()).map_or(0, |counts| counts.held);
-                tenant.breaker.lock().inherit(resource.name(), held as usize);
+            for (kind, counts) in &status.counts {
+                tenant.breaker.lock().inherit(kind, counts.held as usize);
             }
             *tenant.endpoints.lock() = status.endpoints.clone().unwrap_or_default();
         }
+        let isolated = status.conditions.get(health::NETWORK_ISOLATED);
+        tenant.was_isolated.store(isolated.is_some_and(|isolated| isolated.reason != health::NOT_CONFIGURED), Relaxed);
         let was_duplicate = status.conditions.get("Ready").is_some_and(|ready| ready.reason == health::DUPLICATE);
         tenant.set_seniority(declared.created, was_duplicate);
         if std::mem::replace(&mut self.stored_pin, status.cluster_uid.clone()) != status.cluster_uid
@@ -218,13 +222,16 @@ impl<R: Record> Supervisor<R> {
             return Ok(HEARTBEAT / 4);
         }
         let progress = async {
-            let orphan = policy == DeletionPolicy::Orphan || self.record.is_being_uninstalled().await?;
-            Ok::<_, ApiError>((orphan, teardown::clear_host(&self.tenant, orphan).await?))
+            let policy = match policy != DeletionPolicy::Orphan && self.record.is_being_uninstalled().await? {
+                true => DeletionPolicy::Orphan,
+                false => policy,
+            };
+            Ok::<_, ApiError>((policy, teardown::clear_host(&self.tenant, declared, policy).await?))
         };
         let message = match progress.await {
-            Ok((orphan, 0)) => {
-                if let (Ok(client), false) = (client, orphan) {
-                    teardown::clear_tenant(&self.tenant, &client).await;
+            Ok((policy, 0)) => {
+                if let Ok(client) = client {
+                    teardown::clear_tenant(&self.tenant, &client, policy).await;
                 }
                 return self.record.release().await.map(|()| HEARTBEAT);
             }

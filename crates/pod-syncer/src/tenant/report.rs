@@ -10,7 +10,7 @@ use crate::{
     api::{Counts, DnsMode, Endpoints, VirtualClusterStatus},
     engine::{Resource, Session, Tenant, metrics::METRICS},
     kinds::pod::attachments,
-    plan::health::{self, Findings, FixtureFindings, Standing},
+    plan::health::{self, Findings, FixtureFindings, Isolation, Standing},
 };
 
 /// A restart or a relist that is over by then leaves the status alone.
@@ -29,6 +29,8 @@ pub(super) struct Reporter {
     /// Whether every object has been looked at since then. Refusals are only counted as they happen.
     caught_up: bool,
     token_age_taken: Option<Instant>,
+    /// The kinds that have gauges.
+    counted: Vec<Resource>,
     logged_reason: &'static str,
     was_leading: bool,
 }
@@ -42,6 +44,7 @@ impl Reporter {
             quiet_since,
             caught_up: false,
             token_age_taken: None,
+            counted: Vec::new(),
             logged_reason: "",
             was_leading: false,
         }
@@ -67,10 +70,9 @@ impl Reporter {
                 has_dns_address: matches!(fixtures.dns_ip, Ok(Some(_))),
             }),
             scheduler_conflict: tenant.scheduler_conflict.lock().is_some_and(|at| at.elapsed() < CONFLICT_MEMORY),
-            held: active.map(|_| {
-                let breaker = tenant.breaker.lock();
-                (Resource::COPIED.iter().map(|resource| breaker.held(resource.name())).sum(), breaker.token())
-            }),
+            held: active.map(Session::held),
+            kinds: active.map(|_| connection.kind_problems()),
+            isolation: session.map_or(Isolation::Pending(false), |session| session.isolation.lock().clone()),
         };
 
         let problem = health::problem(&standing, &findings);
@@ -125,14 +127,14 @@ impl Reporter {
     fn count(&mut self, session: &Session) -> BTreeMap<String, Counts> {
         let tenant = &self.tenant;
         self.caught_up |= self.quiet_since.elapsed() > SETTLING_TIME
-            || Resource::COPIED.iter().all(|resource| session.lane(*resource).is_some_and(|lane| lane.is_idle()));
+            || session.extent.copied().all(|resource| session.lane(resource).is_some_and(|lane| lane.is_idle()));
         if self.token_age_taken.is_none_or(|at| at.elapsed() >= TOKEN_AGE_EVERY) {
             METRICS.token_age.with_label_values(&[&tenant.label]).set(attachments::oldest_token_age(session));
             self.token_age_taken = Some(Instant::now());
         }
         let count = |resource: Resource| {
             let refused = session.lane(resource).map_or(0, |lane| lane.refused());
-            let held = tenant.breaker.lock().held(resource.name());
+            let held = tenant.breaker.lock().held(resource.plural());
             let [synced, refused, held] =
                 [session.copies(resource), refused, held].map(|n| u32::try_from(n).unwrap_or(u32::MAX));
             for (state, count) in [("synced", synced), ("refused", refused)] {
@@ -141,6 +143,10 @@ impl Reporter {
             METRICS.held_deletions.with_label_values(&[&tenant.label, resource.name()]).set(held.into());
             (resource.plural().to_owned(), Counts { synced, refused, held })
         };
-        Resource::COPIED.map(count).into()
+        for gone in self.counted.iter().filter(|resource| session.lane(**resource).is_none()) {
+            METRICS.forget_counts(&tenant.label, gone.name());
+        }
+        self.counted = session.extent.copied().collect();
+        session.extent.copied().map(count).collect()
     }
 }

@@ -2,19 +2,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use common::{Action, Key, Kind};
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PodSpec, ServiceSpec};
+use common::{Action, Key};
+use k8s_openapi::api::core::v1::{PodSpec, ServiceSpec};
 use tokio::time::Instant;
 
 use super::attachments;
 use crate::{
     engine::{
-        Context, Error, Fixtures, Outcome,
+        Context, Fixtures, Outcome,
         Resource::{self, ConfigMap, Namespace, Node, Pod, Secret, Service},
     },
+    kinds::{claim, isolation},
     plan::{
         api_address, labels, marks,
-        object::{Link, Object, Wire},
+        object::{Link, Object},
         pod::{self, Source, Surroundings, lifecycle, service_links::Links},
         service,
     },
@@ -58,11 +59,16 @@ pub(super) async fn create(cx: &Context<'_>, tenant: &Object) -> Outcome {
         namespaces: &namespaces.iter().map(Arc::as_ref).collect::<Vec<_>>(),
         node_labels: node.as_ref().map(|node| &node.meta.labels),
     };
-    let metadata =
+    let mut metadata =
         pod::metadata(source, &cx.cluster_uid, labels::translate(&namespace.meta.labels, labels::namespace_key));
+    isolation::label_pod(cx, &mut metadata, None);
     let host_pod = pod::translate(source, &around, &metadata)?;
     cx.check_room_for_pod()?;
-    require_ephemeral_claims(cx, source).await?;
+    // Each of these brings us back too.
+    let own_claims: Vec<_> = pod::ephemeral_claims(tenant, &spec).collect();
+    if !isolation::admits_pods(cx)? || !claim::are_usable(cx, tenant, &own_claims).await? {
+        return Ok(Action::Done);
+    }
     attachments::ensure_tokens(cx, source).await?;
     if host_pod.needs_env_map {
         attachments::ensure_env_map(cx, tenant, &links, true).await?;
@@ -128,17 +134,4 @@ async fn wait_for_copies(cx: &Context<'_>, source: Source<'_>) {
         }
         tokio::time::sleep(Duration::from_millis(2) + began.elapsed() / 4).await;
     }
-}
-
-/// A claim of the right name that another pod owns must not be mounted.
-async fn require_ephemeral_claims(cx: &Context<'_>, source: Source<'_>) -> Result<(), Error> {
-    for name in pod::ephemeral_claims(source) {
-        let claims = cx.client.api(&Kind::of::<PersistentVolumeClaim>()).metadata_only();
-        let claim =
-            claims.get_as::<Wire>(&Key::new(&cx.key.namespace, name)).await.map_err(Error::Tenant)?.map(Object::from);
-        if claim.as_ref().and_then(Object::controller).is_none_or(|owner| owner.uid != source.pod.meta.uid) {
-            return Err(Error::Stale);
-        }
-    }
-    Ok(())
 }

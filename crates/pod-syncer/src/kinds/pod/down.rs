@@ -86,6 +86,7 @@ impl Pusher<'_> {
             None => self.host().meta.labels.clone(),
         };
         let mut metadata = pod::metadata(source, &cx.cluster_uid, namespace_labels);
+        crate::kinds::isolation::label_pod(cx, &mut metadata, Some(self.host()));
         metadata.applied.pod = Some(sent.clone());
         let mut changes = metadata.changes(self.host());
         changes.extend(pod::owner_changes(&cx.settings, self.host()));

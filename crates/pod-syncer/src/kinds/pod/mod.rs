@@ -190,6 +190,8 @@ impl Syncer for Pods {
                     .collect()
             });
         }
+        super::claim::wake_users(triggers, Pod);
+        super::isolation::relabel_pods(triggers);
         for resource in attachments::KINDS {
             triggers.on(Side::Host, resource, |session, change| {
                 let origin = change.created().and_then(Origin::claimed_by).filter(attachments::is_attachment);
@@ -247,11 +249,7 @@ impl Syncer for Pods {
             Binding::Bind(node) => self.bind(cx, tenant, node).await,
             _ => send(cx, tenant, &following(source, updated.as_deref().unwrap_or(host), &delivery)).await.map(drop),
         };
-        if let (Err(_), Err(failure)) = (&outcome, &up) {
-            tracing::debug!(tenant = cx.tenant.label, error = %failure, "cannot report a pod's status");
-            cx.retry_soon();
-        }
-        outcome.and(up).map(|()| Action::Done)
+        cx.both(outcome, up)
     }
 
     async fn terminating(&self, cx: &Context<'_>, tenant: &Object, host: Option<&Object>) -> Outcome {

@@ -14,6 +14,7 @@ use crate::plan::{
     node,
     object::{Object, Strings, non_empty},
     refusal::Refusal,
+    settings,
 };
 
 pub(super) fn translate(source: Source<'_>, around: &Surroundings<'_>, host: &mut PodSpec) -> Result<(), Refusal> {
@@ -37,13 +38,8 @@ pub(super) fn translate(source: Source<'_>, around: &Surroundings<'_>, host: &mu
     let mapped = spec.priority_class_name.as_ref().and_then(|name| classes.priority.map.get(name));
     host.priority_class_name =
         classes.priority.force.as_ref().or(mapped).or(classes.priority.default.as_ref()).cloned();
-    host.runtime_class_name = match (&classes.runtime.force, &spec.runtime_class_name) {
-        (Some(forced), _) => Some(forced.clone()),
-        (None, None) => classes.runtime.default.clone(),
-        (None, Some(name)) => Some(classes.runtime.map.get(name).cloned().ok_or_else(|| {
-            Refusal::denied(format!("spec.runtimeClassName: {name:?} is not in the tenant's classes.runtime.map"))
-        })?),
-    };
+    let runtime = spec.runtime_class_name.as_deref();
+    host.runtime_class_name = settings::host_class(&classes.runtime, runtime, "spec.runtimeClassName", "runtime")?;
     Ok(())
 }
 

@@ -2,13 +2,14 @@
 
 use k8s_openapi::api::core::v1::{PodSpec, Volume};
 
-use super::{containers, lifecycle::Progress};
+use super::{containers, lifecycle::Progress, volumes};
 use crate::plan::object::{Link, Object, Wire};
 
 pub(crate) fn project(wire: Wire) -> Object {
     let mut pod = Object::from(wire);
     let spec: PodSpec = pod.spec_or_default();
     let mut links = references(&spec);
+    links.extend(volumes::ephemeral_claims(&pod, &spec).map(Link::Claim));
     let progress = Progress::of(&pod);
     if !progress.is_finished() {
         links.push(Link::Active);

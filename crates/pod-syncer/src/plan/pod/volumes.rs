@@ -1,21 +1,25 @@
 //! Volumes. Each type is translated, copied or refused, so none can name an object of the host's.
 
 use k8s_openapi::api::core::v1::{
-    KeyToPath, PersistentVolumeClaimVolumeSource, SecretProjection, ServiceAccountTokenProjection, Volume,
+    KeyToPath, PersistentVolumeClaimVolumeSource, PodSpec, SecretProjection, ServiceAccountTokenProjection, Volume,
     VolumeProjection,
 };
 
 use super::{Source, downward, tokens};
-use crate::plan::{metadata::fields, object::to_json, refusal::Refusal};
+use crate::plan::{
+    metadata::fields,
+    object::{Object, to_json},
+    refusal::Refusal,
+};
 
 /// The claims that the tenant must have made for this pod before it can start.
-pub(crate) fn ephemeral_claims(source: Source<'_>) -> Vec<String> {
-    let ephemeral = source.spec.volumes.iter().flatten().filter(|volume| volume.ephemeral.is_some());
-    ephemeral.map(|volume| claim_name(source, &volume.name)).collect()
+pub(crate) fn ephemeral_claims<'a>(pod: &'a Object, spec: &'a PodSpec) -> impl Iterator<Item = String> + use<'a> {
+    let ephemeral = spec.volumes.iter().flatten().filter(|volume| volume.ephemeral.is_some());
+    ephemeral.map(|volume| claim_name(pod, &volume.name))
 }
 
-fn claim_name(source: Source<'_>, volume: &str) -> String {
-    format!("{}-{volume}", source.pod.meta.name)
+fn claim_name(pod: &Object, volume: &str) -> String {
+    format!("{}-{volume}", pod.meta.name)
 }
 
 pub(super) fn translate(source: Source<'_>) -> Result<Vec<Volume>, Refusal> {
@@ -61,7 +65,7 @@ fn translate_one(source: Source<'_>, volume: &Volume) -> Result<Volume, Refusal>
     } = volume.clone();
 
     if ephemeral.is_some() {
-        let claim_name = claim_name(source, &name);
+        let claim_name = claim_name(source.pod, &name);
         persistent_volume_claim = Some(PersistentVolumeClaimVolumeSource { claim_name, read_only: None });
     }
     persistent_volume_claim.iter_mut().for_each(|claim| source.redirect(&mut claim.claim_name));
