@@ -29,6 +29,7 @@ pub mod programs;
 mod proxy;
 mod roles;
 pub mod scenes;
+mod shards;
 mod versions;
 mod wait;
 
@@ -45,6 +46,7 @@ pub use objects::{condition, yaml};
 pub use process::{Process, Scratch, Signal, command_line, output, stop_everything};
 pub use proxy::{Fault, Proxy, Seen};
 pub use roles::chart_rules;
+pub use shards::Shards;
 pub use wait::{consistently, eventually, eventually_eq, eventually_within, set_patience};
 
 /// The root of the checkout.

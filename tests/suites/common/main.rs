@@ -7,5 +7,6 @@ mod harness;
 mod process;
 mod programs;
 mod remote;
+mod shards;
 mod support;
 mod watch;
