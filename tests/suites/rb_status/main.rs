@@ -6,6 +6,7 @@ mod examples;
 mod jobs;
 mod requests;
 mod scripts;
+mod shards;
 mod templates;
 mod webhook_server;
 mod webhooks;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use common::{Cached, Change, Key, Kind, Origin, Queue, Recorder, Right, Runtime, Watch};
 
 use super::news::{News, NewsBoard};
+use super::share::Share;
 use super::status_writer::{OwnWrites, StatusWriter};
 use crate::api::binding::{Binding, WireBinding};
 use crate::api::{Scope, TypeName};
@@ -90,9 +91,12 @@ impl ScopedBindings {
                 queue.add(key);
             }
         };
+        let share = Share::new(scope, runtime.args());
+        let watched_share = share.clone();
         let cache = watch
             .namespaces(&runtime.args().namespaces)
             .labels(&runtime.args().watch_label_selector)
+            .sift(move |binding| watched_share.has_watched(binding))
             .index(BY_ID, move |binding| Some(binding.valid()?.ids.get(scope)?.to_owned()))
             .index(BY_TEMPLATE, |binding| {
                 let template = &binding.valid()?.spec.template;
@@ -101,7 +105,7 @@ impl ScopedBindings {
             .on_change(wake)
             .required(runtime.readiness())
             .start();
-        let objects = StatusWriter { api: client.api(&kind), cache, own_writes };
+        let objects = StatusWriter { api: client.api(&kind), cache, own_writes, share: Some(share) };
         Self { scope, objects, queue, recorder: Recorder::new(client, controller) }
     }
 

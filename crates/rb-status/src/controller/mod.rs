@@ -10,6 +10,7 @@ mod lane;
 mod lanes;
 mod metrics;
 mod news;
+mod share;
 mod status_writer;
 mod templates;
 mod works;

@@ -7,6 +7,8 @@ use common::{Api, ApiError, Cache, Cached, Change, Key, Origin, Patch};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::share::Share;
+
 /// Shared by the writer of a kind and the handler of its watch.
 #[derive(Clone, Default)]
 pub(super) struct OwnWrites(Arc<Mutex<Ledger>>);
@@ -75,11 +77,16 @@ pub(super) struct StatusWriter<T> {
     pub(super) api: Api,
     pub(super) cache: Cache<T>,
     pub(super) own_writes: OwnWrites,
+    /// For bindings.
+    pub(super) share: Option<Share>,
 }
 
 impl<T> StatusWriter<T> {
+    /// A binding that has moved to another shard counts as gone: we do not have its Works, and would erase its items.
     pub(super) async fn read_live(&self, key: &Key) -> Result<Option<Arc<Cached<T>>>, ApiError> {
-        self.api.get(key).await?.map(|reply| self.cache.record(&reply)).transpose()
+        let Some(reply) = self.api.get(key).await? else { return Ok(None) };
+        let is_ours = self.share.as_ref().map_or(Ok(true), |share| share.has_read(&reply))?;
+        is_ours.then(|| self.cache.record(&reply)).transpose()
     }
 
     /// Sends the operations of a JSON patch, on condition that the object is still `basis`.

@@ -29,14 +29,19 @@ pub(super) struct Templates {
 pub(super) struct Source {
     served: Arc<Served>,
     is_watched: bool,
+    /// The cache holds only templates that one of our bindings named when they were last seen.
+    is_partial: bool,
     pub(super) objects: StatusWriter<Template>,
 }
 
 impl Source {
-    /// Reads from the cache, or live while there is no working watch.
+    /// Reads from the cache, or live while there is no working watch or the cache may have left the template out.
     pub(super) async fn get(&self, key: &Key) -> Result<Option<Arc<Cached<Template>>>, ApiError> {
         if self.is_watched && self.objects.cache.settled().await.is_ok() {
-            return Ok(self.objects.cache.get(key));
+            let cached = self.objects.cache.get(key);
+            if cached.is_some() || !self.is_partial {
+                return Ok(cached);
+            }
         }
         self.objects.read_live(key).await
     }
@@ -74,6 +79,12 @@ impl Templates {
         } else {
             Watch::new(client, &served.kind, |wire: WireTemplate| wire.into())
         };
+        let is_partial = self.context.runtime.args().is_divided();
+        let (bindings, type_name) = (self.context.bindings.clone(), self.type_name.clone());
+        let watch = watch.sift(move |template| {
+            !is_partial
+                || !bindings.of_template(&type_name, &Key::new(template.namespace(), template.name())).is_empty()
+        });
         // A webhook for every kind must not make us hold every Secret.
         let is_watched = served.has_subresource("status") && served.verbs.iter().any(|verb| verb == "watch");
         let own_writes = OwnWrites::default();
@@ -85,7 +96,8 @@ impl Templates {
         } else {
             watch.reader()
         };
-        Source { objects: StatusWriter { api: client.api(&served.kind), cache, own_writes }, served, is_watched }
+        let objects = StatusWriter { api: client.api(&served.kind), cache, own_writes, share: None };
+        Source { objects, served, is_watched, is_partial }
     }
 
     fn waker(

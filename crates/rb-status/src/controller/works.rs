@@ -6,6 +6,7 @@ use common::{Cache, Cached, Change, Failure, Kind, Origin, Runtime, Watch};
 
 use super::bindings::Bindings;
 use super::news::{News, NewsBoard};
+use super::share::needs_work;
 use crate::api::Scope;
 use crate::api::binding::Binding;
 use crate::api::work::{WireWork, Work};
@@ -29,6 +30,8 @@ impl Works {
     pub(super) fn watch(runtime: &Runtime, bindings: &Bindings, news: &NewsBoard) -> Self {
         let kind = Kind::namespaced("work.karmada.io/v1alpha1", "Work", "works");
         let mut watch = Watch::new(runtime.client(), &kind, |wire: WireWork| Work::from(wire)).page_size(PAGE_SIZE);
+        let shard = runtime.args().shard();
+        watch = watch.sift(move |work| needs_work(shard, work));
         for scope in bindings.all().map(|bindings| bindings.scope) {
             watch = watch.index(scope.id_label(), move |work| binding_id(work, scope));
         }
