@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use common::{Action, ApiError, Event, Failure, Patch, json};
+use common::{Action, ApiError, Cached, Event, Failure, Patch, json};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -14,7 +14,7 @@ use tracing::warn;
 use crate::api::{InputKind, InputVersion, RolloutOptions, SharedStatus};
 use crate::metrics::HALTED_ROLLOUTS;
 use crate::plan::rollout::{Decision, Gate, Grants, Member, decide};
-use crate::world::{SharedKey, World};
+use crate::world::{ServiceView, SharedKey, World};
 
 #[derive(Default)]
 pub(crate) struct Rollouts(Mutex<HashMap<SharedKey, Rollout>>);
@@ -90,9 +90,14 @@ fn evaluate(rollouts: &mut HashMap<SharedKey, Rollout>, world: &World, key: &Sha
     });
     let no_grants = Grants::new();
     let granted = earlier.as_ref().map_or(&no_grants, |earlier| &earlier.grants);
-    let decision = decide(&input.version, &options, &members.collect::<Vec<_>>(), granted);
+    let mut decision = decide(&input.version, &options, &members.collect::<Vec<_>>(), granted);
 
-    let keys = || users.iter().map(|user| &user.key);
+    // Other controllers reach the same decision for their services. Were we to remember those grants too, two of us
+    // could each keep the last slot for the other.
+    let keys = || users.iter().filter(|user| !is_foreign(user)).map(|user| &user.key);
+    for user in users.iter().filter(|user| is_foreign(user)) {
+        decision.grants.remove(&user.key.name);
+    }
     let is_newly_granted = |name: &str| decision.grants.contains_key(name) && !granted.contains_key(name);
     world.service_queue.add_all(keys().filter(|key| is_newly_granted(&key.name)).cloned());
     if earlier.is_none_or(|earlier| earlier.gate != decision.gate || earlier.options != options) {
@@ -106,6 +111,18 @@ fn evaluate(rollouts: &mut HashMap<SharedKey, Rollout>, world: &World, key: &Sha
     Some(decision)
 }
 
+fn is_foreign(service: &Cached<ServiceView>) -> bool {
+    service.valid().is_some_and(|view| view.is_foreign)
+}
+
+/// Where selectors divide a shared object's users, the controller of the first that has one writes its status.
+fn is_ours_to_report(world: &World, key: &SharedKey) -> bool {
+    let is_served =
+        |user: &Arc<Cached<ServiceView>>| user.valid().is_some_and(|view| !view.status.conditions.is_empty());
+    let first = world.users_of(key).into_iter().filter(is_served).min_by(|a, b| a.key.cmp(&b.key));
+    first.is_none_or(|first| !is_foreign(&first))
+}
+
 pub(crate) async fn reconcile(world: Arc<World>, key: SharedKey) -> Result<Action, Failure> {
     let store = world.shared(key.kind);
     // Read before deciding: the write is conditional on this version, so it cannot describe another.
@@ -114,6 +131,9 @@ pub(crate) async fn reconcile(world: Arc<World>, key: SharedKey) -> Result<Actio
     let (Some(decision), Some(object)) = (evaluated, object) else { return Ok(Action::Done) };
     // An account has no status. Its services say in `UpToDate` what holds them back.
     let Some(view) = object.valid().filter(|_| key.kind != InputKind::ServiceAccount) else { return Ok(Action::Done) };
+    if !is_ours_to_report(&world, &key) {
+        return Ok(Action::Done);
+    }
 
     let mut conditions = view.status.conditions.clone();
     decision.verdict.set_on(&mut conditions, object.generation, Timestamp::now());

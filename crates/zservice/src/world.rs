@@ -93,12 +93,16 @@ pub(crate) struct ServiceView {
     pub status: ZServiceStatus,
     #[serde(skip)]
     pub is_suspended: bool,
+    /// Whether `--watch-label-selector` leaves it to another controller. It still counts in rollouts.
+    #[serde(skip)]
+    pub is_foreign: bool,
     #[serde(skip)]
     references: Vec<(InputKind, String)>,
 }
 
 impl ServiceView {
-    fn digested(mut self) -> Self {
+    fn digested(mut self, selector: &Selector) -> Self {
+        self.is_foreign = !selector.selects_all() && !selector.matches(&self.metadata.labels.to_map());
         self.metadata.compact(&[marks::LAST_RUN]);
         if let Ok(spec) = serde_json::from_str::<ZServiceSpec>(self.spec.get()) {
             (self.is_suspended, self.references) = (spec.suspend, direct_references(&spec.definition));
@@ -267,7 +271,8 @@ impl Wiring<'_> {
     ) -> Store<T> {
         let (client, args) = (self.runtime.client(), self.runtime.args());
         let watch = Watch::new(client, kind, project).namespaces(&args.namespaces).required(self.runtime.readiness());
-        Store { api: client.api(kind), cache: configure(watch).start() }
+        // Nothing refers across namespaces, so a shard needs nothing from those of the others.
+        Store { api: client.api(kind), cache: configure(watch.namespaces_of(args.shard())).start() }
     }
 
     fn zservices(&self) -> Store<ServiceView> {
@@ -283,9 +288,10 @@ impl Wiring<'_> {
                 rollouts.add_after(key, if is_admitted { GATHER_ADMISSIONS } else { GATHER_COUNTS });
             }
         };
-        self.store(&kind, ServiceView::digested, |watch| {
+        let selector = self.runtime.args().watch_label_selector.clone();
+        let project = move |service: ServiceView| service.digested(&selector);
+        self.store(&kind, project, |watch| {
             watch
-                .labels(&self.runtime.args().watch_label_selector)
                 .index(BY_INPUT, |service| inputs_of(service).into_iter().map(|key| key.to_string()))
                 // Our own status writes count too: an input may have changed before the index knew of its use.
                 .enqueue(self.services, predicate::always(), predicate::own_key)
@@ -308,8 +314,7 @@ impl Wiring<'_> {
         let on_change = move |change: &Change<SharedView>| {
             let changed = SharedKey { kind: input_kind, key: change.object().key.clone() };
             if let (Some(old), Some(new)) = (change.old, change.new) {
-                // An edit reaches services through its rollout. A change of status alone is no news, and
-                // answering it would set shards that count different services against each other.
+                // An edit reaches services through its rollout. A change of status alone is no news.
                 if old.generation != new.generation || input_kind == InputKind::ServiceAccount {
                     rollouts.add(changed);
                 }

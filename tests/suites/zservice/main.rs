@@ -9,5 +9,6 @@ mod offline;
 mod rollouts;
 mod runs;
 mod scaling;
+mod shards;
 mod support;
 mod webhook;

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE|DIR|-", required = true)]
     filename: Vec<PathBuf>,
     /// Render only this namespace, and put objects without one into it [default: all, and "default"]
-    #[arg(short, long, value_parser = namespace)]
+    #[arg(short, long, value_parser = common::flags::namespace)]
     namespace: Option<String>,
     /// Render only the ZService of this name
     #[arg(long)]
@@ -37,10 +37,6 @@ pub(crate) struct Args {
 enum Format {
     Yaml,
     Json,
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    common::selector::is_dns_label(text).then(|| text.to_owned()).ok_or("expected the name of a namespace")
 }
 
 /// What is wrong with the input. Each line names a file, an object and a field.

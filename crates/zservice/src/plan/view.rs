@@ -29,6 +29,10 @@ impl Marks {
         self.0.iter().find(|(known, _)| **known == *key).map(|(_, value)| &**value)
     }
 
+    pub(crate) fn to_map(&self) -> BTreeMap<String, String> {
+        self.0.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
+    }
+
     fn keep(&mut self, keys: &[&str]) {
         keep(&mut self.0, |(key, _)| keys.contains(&&**key));
     }

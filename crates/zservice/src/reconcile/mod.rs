@@ -85,7 +85,8 @@ struct Pass<'a> {
 
 pub(crate) async fn reconcile(world: Arc<World>, key: Key) -> Result<Action, Failure> {
     // Garbage collection removes the children, so a ZService that is going or gone needs nothing from us.
-    let Some(service) = world.zservices.cache.get(&key).filter(|service| !service.terminating) else {
+    let service = world.zservices.cache.get(&key).filter(|service| !service.terminating);
+    let Some(service) = service.filter(|service| !service.valid().is_some_and(|view| view.is_foreign)) else {
         world.memory.lock().remove(&key);
         return Ok(Action::Done);
     };
