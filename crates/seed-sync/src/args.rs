@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use common::KubeconfigPolicy;
-use common::selector::{is_dns_label, is_label_value};
+use common::selector::is_label_value;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct Args {
@@ -15,7 +15,7 @@ pub(crate) struct Args {
     pub hub_id: Option<String>,
 
     /// Where Kubermatic's Seeds are [default: --namespaces if set, else kubermatic]
-    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    #[arg(long, value_name = "NAME", value_parser = common::flags::namespace)]
     pub kubermatic_namespace: Option<String>,
 
     /// Make a SpokeCluster for each Cluster API Cluster
@@ -50,8 +50,4 @@ impl Args {
 fn hub_id(text: &str) -> Result<String, &'static str> {
     let cure = "it becomes a label value, so use up to 63 letters, digits, '-', '_' and '.'";
     (!text.is_empty() && is_label_value(text)).then(|| text.to_owned()).ok_or(cure)
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    is_dns_label(text).then(|| text.to_owned()).ok_or("use up to 63 lower-case letters, digits and '-'")
 }

@@ -51,7 +51,10 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
     runtime.needs(Right::new(&kind_of(Part::Configuration), &["get"]).namespaces(&namespaces));
     runtime.needs(Right::new(&kind_of(Part::Secret), &["get", "list", "watch"]).namespaces(&namespaces));
 
-    let watch = |part| fingerprints(runtime.client(), part).namespaces(&namespaces).required(runtime.readiness());
+    let watch = |part| {
+        let watch = fingerprints(runtime.client(), part).namespaces(&namespaces);
+        watch.namespaces_of(runtime.args().shard()).required(runtime.readiness())
+    };
     let seeds = watch(Part::Seed).labels(&runtime.args().watch_label_selector);
     let master = Arc::new(Master {
         runtime: runtime.clone(),

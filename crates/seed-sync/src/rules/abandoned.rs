@@ -42,7 +42,9 @@ pub(super) async fn record(
 pub(super) async fn clean_up(hub: &Hub, rule: &Key) -> Result<Action, Failure> {
     let spokes = hub.spokes.all();
     let mut owed = Vec::new();
-    for (cached, spoke) in spokes.iter().filter_map(|cached| Some((cached, cached.valid()?))) {
+    for (cached, spoke) in
+        spokes.iter().filter(|spoke| hub.inherits(rule, spoke)).filter_map(|cached| Some((cached, cached.valid()?)))
+    {
         let scopes = from_abandoned(spoke.abandoned(), &rule.to_string());
         if let (false, Contact::Up(session)) = (scopes.is_empty(), hub.contact(cached)) {
             owed.push((cached, spoke, session, scopes));
@@ -92,7 +94,7 @@ async fn store(
 ) -> Result<Option<Duration>, Failure> {
     let old = spoke.status.clone().unwrap_or_default();
     let wait = hub.write_status(cached, &old, &SpokeStatus { abandoned, ..old.clone() }).await?;
-    if cached.terminating {
+    if cached.terminating || !hub.owns(cached) {
         hub.spoke_queue.add(cached.key.clone());
     }
     Ok(wait)

@@ -41,6 +41,7 @@ async fn run(hub: Arc<Hub>) {
     let clusters = Watch::new(client, &kind, |cluster: Metadata| cluster.metadata.labels.unwrap_or_default())
         .metadata_only()
         .namespaces(&scope.namespaces)
+        .namespaces_of(scope.shard())
         .labels(&scope.watch_label_selector)
         .enqueue(&queue, predicate::changed(|old, new| old != new), predicate::own_key)
         .required(hub.runtime.readiness())
@@ -49,6 +50,7 @@ async fn run(hub: Arc<Hub>) {
     let spokes = Watch::new(client, &Kind::of::<SpokeCluster>(), |spoke: Metadata| spoke.metadata)
         .metadata_only()
         .namespaces(&scope.namespaces)
+        .namespaces_of(scope.shard())
         .enqueue(&queue, predicate::not_echo(), predicate::own_key)
         .start();
     tokio::join!(clusters.listed(), spokes.listed());

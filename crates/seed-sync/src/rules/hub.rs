@@ -34,9 +34,8 @@ pub(super) struct Hub {
     pub events: Recorder,
     pub discovery: Discovery,
     pub rules: Cache<ReplicationRule>,
+    /// Those of other shards too: our rules may use them, and their kubeconfigs are no less secret.
     pub spokes: Cache<SpokeCluster>,
-    /// Also those that `--watch-label-selector` hides.
-    pub every_spoke: Cache<SpokeCluster>,
     pub rule_queue: Queue<Key>,
     pub spoke_queue: Queue<Key>,
     pub state: State,
@@ -91,7 +90,7 @@ impl Hub {
     }
 
     pub(super) fn is_kubeconfig(&self, secret: &Key) -> bool {
-        !self.every_spoke.by_index(super::BY_SECRET, &secret.to_string()).is_empty()
+        !self.spokes.by_index(super::BY_SECRET, &secret.to_string()).is_empty()
     }
 
     /// Whether one of our CRDs is being deleted. That uninstalls seed-sync; it does not ask for replicas to go.

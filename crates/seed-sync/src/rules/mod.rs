@@ -13,6 +13,7 @@ mod pool;
 mod roster;
 mod rule;
 mod session;
+mod share;
 mod spoke;
 mod supply;
 
@@ -41,14 +42,15 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
     let (client, scope) = (runtime.client(), runtime.args());
     let (rule_queue, spoke_queue) = (Queue::new("replicationrule"), Queue::new("spokecluster"));
 
-    let watch_spokes = || {
-        let secret = |spoke: &Cached<SpokeCluster>| {
-            Some(Key::new(&spoke.key.namespace, spoke.valid()?.secret_name()).to_string())
-        };
-        Watch::whole(client, &Kind::of::<SpokeCluster>()).namespaces(&scope.namespaces).index(BY_SECRET, secret)
-    };
-    let rules = Watch::<ReplicationRule>::whole(client, &Kind::of::<ReplicationRule>()).namespaces(&scope.namespaces);
-    let spokes = watch_spokes();
+    let secret =
+        |spoke: &Cached<SpokeCluster>| Some(Key::new(&spoke.key.namespace, spoke.valid()?.secret_name()).to_string());
+    let spokes =
+        Watch::whole(client, &Kind::of::<SpokeCluster>()).namespaces(&scope.namespaces).index(BY_SECRET, secret);
+    let mut rules =
+        Watch::<ReplicationRule>::whole(client, &Kind::of::<ReplicationRule>()).namespaces(&scope.namespaces);
+    if scope.is_divided() {
+        rules = share::follow_spokes(rules.namespaces_of(scope.shard()), &spoke_queue);
+    }
     let (all_rules, all_spokes) = (rules.reader(), spokes.reader());
     let concerned_rules = move |spoke: &Cached<SpokeCluster>| {
         let abandoned =
@@ -65,13 +67,10 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
         .required(runtime.readiness())
         .start();
     let spokes = spokes
-        .labels(&scope.watch_label_selector)
         .enqueue(&spoke_queue, predicate::not_echo(), predicate::own_key)
         .enqueue(&rule_queue, predicate::always(), concerned_rules)
         .required(runtime.readiness())
         .start();
-    // The kubeconfigs of spokes that another shard serves are no less secret.
-    let every_spoke = if scope.watch_label_selector.selects_all() { spokes.clone() } else { watch_spokes().start() };
 
     let hub = Arc::new(Hub {
         id: args.hub_id.clone().or(cluster_id.clone()).unwrap_or_default(),
@@ -82,7 +81,6 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
         discovery: common::Discovery::new(client),
         rules,
         spokes,
-        every_spoke,
         rule_queue,
         spoke_queue,
         state: hub::State::default(),
@@ -93,7 +91,7 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
     // With one CRD deleted, objects of the other kind must still be released.
     let is_known =
         |state: &SyncState| state.listed || state.error.as_ref().is_some_and(common::ApiError::is_not_served);
-    tokio::join!(hub.rules.state_when(is_known), hub.spokes.state_when(is_known), hub.every_spoke.state_when(is_known));
+    tokio::join!(hub.rules.state_when(is_known), hub.spokes.state_when(is_known));
     let (for_rules, for_spokes) = (hub.clone(), hub.clone());
     tokio::join!(
         Controller::new(runtime, &hub.rule_queue).run(move |key| rule::reconcile(for_rules.clone(), key)),

@@ -66,7 +66,8 @@ impl Roster<'_> {
     pub(super) async fn call(&self, memory: &mut Memory, problems: &[Problem]) -> Result<Roll, Failure> {
         let key = &self.cached.key;
         let audience = Audience::new(&self.rule.spec.spokes, &key.namespace).ok().filter(|_| !self.cached.terminating);
-        let spokes = self.hub.spokes.all();
+        let mut spokes = self.hub.spokes.all();
+        spokes.retain(|spoke| self.hub.is_in_reach(self.rule, spoke));
         let mut roll = Roll::default();
         let mut overdue = Vec::new();
         for cached in &spokes {

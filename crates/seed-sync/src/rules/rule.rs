@@ -51,7 +51,7 @@ pub(super) async fn reconcile(hub: Arc<Hub>, key: Key) -> Result<Action, Failure
         return hub.release(&cached).await.map(|()| Action::Done);
     }
     // Otherwise every spoke would seem deleted, and status would forget where the replicas are.
-    if !hub.spokes.is_listed() || !hub.every_spoke.is_listed() {
+    if !hub.spokes.is_listed() {
         return Err(Failure::waiting("KindNotServed", "the SpokeClusters have not been listed", POLL_INTERVAL));
     }
     let cached = hub.hold(cached).await.inspect_err(|_| stop(&hub, &key))?;

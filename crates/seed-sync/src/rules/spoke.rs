@@ -73,12 +73,15 @@ fn source(cached: &Cached<SpokeCluster>) -> Option<KubeconfigSource> {
 }
 
 pub(super) async fn reconcile(hub: Arc<Hub>, key: Key) -> Result<Action, Failure> {
-    let Some(cached) = hub.spokes.get(&key) else {
+    let Some(cached) = hub.spokes.get(&key).filter(|spoke| hub.owns(spoke) || hub.borrows(spoke)) else {
         let departed = hub.state.members.write().remove(&key);
         drop(departed);
         return Ok(Action::Done);
     };
     connect(&hub, &cached);
+    if !hub.owns(&cached) {
+        return Ok(Action::Done);
+    }
     let spoke = hub.decoded(&cached)?;
     let is_held = finalizers(&cached).iter().any(|name| name == FINALIZER);
     let mut deadline = None;
@@ -128,7 +131,10 @@ async fn departure(hub: &Hub, cached: &Cached<SpokeCluster>, spoke: &SpokeCluste
             rule.valid().and_then(|rule| rule.status.as_ref()).into_iter().flat_map(|status| &status.spokes);
         spoke.admits(&rule.key.namespace) && listed.any(|entry| entry.name == *name && entry.namespace == *namespace)
     };
-    if !hub.rules.is_listed() || hub.rules.all().iter().any(|rule| lists_it(rule)) {
+    if !hub.rules.is_listed()
+        || hub.rules.all().iter().any(|rule| lists_it(rule))
+        || hub.is_lent(&cached.key, spoke).await?
+    {
         return Ok(Departure::Later(None));
     }
     if spoke.abandoned().is_empty() {

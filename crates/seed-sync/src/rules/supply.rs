@@ -99,7 +99,7 @@ impl Supply {
             let sweeps = |entry: &Entry| entry.from.kind.is_secret() && matches!(entry.pick, Pick::Labels(_));
             blueprint.entries.iter().any(|entry| entry.from.namespace == secret.namespace && sweeps(entry))
         };
-        let spokes = hub.every_spoke.all();
+        let spokes = hub.spokes.all();
         let secrets =
             spokes.iter().filter_map(|spoke| Some(Key::new(&spoke.key.namespace, spoke.valid()?.secret_name())));
         let kubeconfigs = secrets.filter(sweeps).collect();

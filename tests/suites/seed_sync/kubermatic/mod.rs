@@ -3,6 +3,7 @@
 mod cleanup;
 mod coexistence;
 mod rival;
+mod shards;
 mod sync;
 
 use anyhow::Result;

@@ -10,6 +10,7 @@ mod deletion;
 mod drift;
 mod kinds;
 mod pruning;
+mod shards;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
