@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use common::{KubeconfigPolicy, quantity::Quantity, selector};
+use common::{KubeconfigPolicy, flags::namespace, quantity::Quantity, selector};
 
 use crate::{
     api::{Limits, SecurityLevel},
@@ -85,10 +85,6 @@ impl Args {
             hosts_image: self.hosts_image.clone(),
         }
     }
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    selector::is_dns_label(text).then(|| text.into()).ok_or("expected up to 63 lower-case letters, digits and dashes")
 }
 
 fn secret_name(text: &str) -> Result<String, &'static str> {

@@ -64,6 +64,11 @@ impl Host {
 
     fn watch(this: &Weak<Self>, runtime: &Runtime, namespaces: &[String], resource: Resource) -> common::Watch<Entry> {
         let (host, watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None, None));
+        // The marked objects of other shards' tenants are left out.
+        let shard = Some(runtime.args().shard()).filter(|shard| !shard.is_whole() && resource.is_marked());
+        let watch = watch.sift(move |object| {
+            shard.is_none_or(|shard| object.label(marks::TENANT).is_none_or(|tenant| shard.owns(tenant)))
+        });
         watch.namespaces(namespaces).on_state(move |_| {
             host.upgrade().inspect(|host| host.wake_all());
         })

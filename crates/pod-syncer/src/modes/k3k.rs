@@ -32,6 +32,7 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
     let host_pods = Watch::new(runtime.client(), &Resource::Pod.kind(), |pod: Wire| Object::from(pod))
         .metadata_only()
         .namespaces(&runtime.args().namespaces)
+        .namespaces_of(runtime.args().shard())
         .labels(&runtime.args().watch_label_selector)
         .retain(|pod| k3k::doomed(pod).is_some())
         .enqueue(&queue, predicate::always(), predicate::own_key)

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::Notify, task::JoinSet};
 
+use super::claims::Claims;
 use crate::{
     api::{CONFIRM, DeletionPolicy, FINALIZER, VirtualCluster, VirtualClusterStatus},
     args::Args,
@@ -20,7 +21,7 @@ use crate::{
         marks::Identity,
         object::{Object, Owner, Wire, to_json},
     },
-    tenant::{Declared, Record, Supervisor},
+    tenant::{Declared, Precedence, Record, Supervisor},
 };
 
 /// Spec and status are decoded apart, so that a fault in one does not hide the finalizer or the pinned cluster.
@@ -70,11 +71,13 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
     runtime.needs(Right::new(&kind, &["patch"]));
     runtime.needs(Right::new(&kind, &["patch"]).subresource("status"));
     let host = Host::start(runtime, &runtime.args().namespaces, args.max_tenant_cache);
+    let (shard, claims) = (runtime.args().shard(), runtime.args().is_divided().then(|| Claims::watch(&host)));
     let changed = Arc::new(Notify::new());
     let (on_change, woken) = (changed.clone(), Arc::downgrade(&host));
     let clusters = Watch::new(runtime.client(), &kind, project)
         .namespaces(&runtime.args().namespaces)
         .labels(&runtime.args().watch_label_selector)
+        .sift(move |cluster| shard.owns(&Identity::new(cluster.namespace(), cluster.name()).id))
         .required(runtime.readiness())
         .on_change(move |change| {
             let key = &change.object().key;
@@ -96,6 +99,7 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
             let record = Cluster {
                 api: runtime.client().api(&kind),
                 cache: clusters.reader(),
+                claims: claims.clone(),
                 key: cluster.key.clone(),
                 uid: cluster.uid.clone(),
             };
@@ -119,6 +123,8 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
 struct Cluster {
     api: Api,
     cache: Cache<Compact>,
+    /// Only where other processes have tenants too.
+    claims: Option<Claims>,
     key: Key,
     uid: String,
 }
@@ -136,6 +142,10 @@ fn finalizers(cached: &common::Cached<Compact>) -> &[String] {
 impl Record for Cluster {
     fn read(&self) -> Option<Declared> {
         Some(self.cached()?.valid()?.declared.clone())
+    }
+
+    fn precedence(&self, cluster: Option<&str>) -> Option<Precedence> {
+        Some(self.claims.as_ref()?.precedence(&self.key, cluster))
     }
 
     async fn claim(&self) -> Result<(), ApiError> {

@@ -44,10 +44,25 @@ pub(crate) struct Declared {
     pub deletion: Option<DeletionPolicy>,
 }
 
+/// Whether a tenant may sync its cluster, among all that name that cluster.
+#[derive(PartialEq)]
+pub(crate) enum Precedence {
+    First,
+    /// That one does.
+    Behind(String),
+    /// The others cannot know of its claim yet.
+    Unannounced,
+}
+
 /// Where a tenant is declared and its status kept.
 pub(crate) trait Record: Send + Sync + 'static {
     /// `None` once the tenant is no longer ours to serve, which alone is no reason to delete anything.
     fn read(&self) -> Option<Declared>;
+
+    /// `None` if every rival would be in this process.
+    fn precedence(&self, _cluster: Option<&str>) -> Option<Precedence> {
+        None
+    }
 
     /// Makes sure that the status can be kept, and that a removal waits for us.
     fn claim(&self) -> impl Future<Output = Result<(), ApiError>> + Send;
@@ -181,9 +196,16 @@ impl<R: Record> Supervisor<R> {
         }
         let leading = self.tenant.host.runtime.is_leading();
         let connected = self.connection.maintain(settings.as_ref(), declared.confirmation.as_deref());
-        let duplicate = self.tenant.duplicate_of();
+        let pinned = self.tenant.cluster().pinned;
+        let precedence = self.record.precedence(pinned.as_deref());
+        let is_announced = precedence != Some(Precedence::Unannounced);
+        let duplicate = match precedence {
+            Some(Precedence::Behind(senior)) => Some(senior),
+            Some(_) => None,
+            None => self.tenant.duplicate_of(),
+        };
         if let Some(session) = self.connection.session() {
-            session.permit(declared.claimed && duplicate.is_none());
+            session.permit(declared.claimed && is_announced && duplicate.is_none());
             let holding = self.tenant.breaker.lock().token().is_some();
             let judgement_due = self.last_judged.is_none_or(|at| holding && at.elapsed() >= HEARTBEAT);
             if !session.is_connected() || session.settings().spec.paused {
@@ -196,6 +218,10 @@ impl<R: Record> Supervisor<R> {
         }
         if leading && !declared.claimed {
             return self.record.claim().await.map(|()| Duration::ZERO);
+        }
+        if leading && !is_announced && pinned.is_some() && pinned != declared.status.cluster_uid {
+            let status = VirtualClusterStatus { cluster_uid: pinned, ..declared.status.clone() };
+            return self.record.write_status(&declared.status, &status).await.map(|()| Duration::ZERO);
         }
         let standing =
             health::Standing { rejection, connected, duplicate, paused: settings.is_some_and(|s| s.spec.paused) };
