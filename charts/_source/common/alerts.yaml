@@ -9,6 +9,25 @@
   for: 5m
   labels: {severity: critical}
   annotations: {summary: "No replica of CHART holds the Lease, so nothing is reconciled."}
+- alert: FlotillaShardDown
+  expr: >-
+    count by (namespace, job) (max by (namespace, job, shard) (flotilla_shards{$release}))
+    < max by (namespace, job) (flotilla_shards{$release})
+  for: 5m
+  labels: {severity: critical}
+  annotations: {summary: A shard of CHART has no replica that can be scraped.}
+- alert: FlotillaShardNoLeader
+  expr: >-
+    max by (namespace, job, name) (leader_election_master_status{$release}) == 0
+    and on (namespace, job) flotilla_shards{$release} > 1
+  for: 5m
+  labels: {severity: critical}
+  annotations: {summary: "No replica of a shard of CHART holds its Lease, so its objects are not reconciled."}
+- alert: FlotillaShardWaiting
+  expr: max by (namespace, job, name) (flotilla_shard_waiting{$release}) == 1
+  for: 5m
+  labels: {severity: warning}
+  annotations: {summary: CHART waits for shards of another count or selector to stop.}
 - alert: FlotillaRestarting
   expr: changes(process_start_time_seconds{$release}[30m]) > 2
   labels: {severity: warning}

@@ -23,6 +23,33 @@ groups:
     for: 5m
     labels:
       severity: critical
+  - alert: FlotillaShardDown
+    annotations:
+      summary: A shard of zservice has no replica that can be scraped.
+    expr: >-
+      count by (namespace, job) (max by (namespace, job, shard)
+      (flotilla_shards{$release})) < max by (namespace, job) (flotilla_shards{$release})
+    for: 5m
+    labels:
+      severity: critical
+  - alert: FlotillaShardNoLeader
+    annotations:
+      summary: >-
+        No replica of a shard of zservice holds its Lease, so its objects are not
+        reconciled.
+    expr: >-
+      max by (namespace, job, name) (leader_election_master_status{$release}) == 0
+      and on (namespace, job) flotilla_shards{$release} > 1
+    for: 5m
+    labels:
+      severity: critical
+  - alert: FlotillaShardWaiting
+    annotations:
+      summary: zservice waits for shards of another count or selector to stop.
+    expr: max by (namespace, job, name) (flotilla_shard_waiting{$release}) == 1
+    for: 5m
+    labels:
+      severity: warning
   - alert: FlotillaRestarting
     annotations:
       summary: A replica of zservice keeps restarting.

@@ -28,6 +28,50 @@ tests:
         eval_time: 17m
         exp_samples: [{labels: '{alertname="FlotillaNoLeader"}', value: 1}]
 
+  - name: each shard needs a leader of its own
+    interval: 1m
+    input_series:
+      - {series: 'up{job="app",namespace="ns",pod="a"}', values: 1x60}
+      - {series: 'flotilla_shards{job="app",namespace="ns",pod="a",shard="0-of-2"}', values: 2x30}
+      - {series: 'flotilla_shards{job="app",namespace="ns",pod="b",shard="1-of-2"}', values: 2x30}
+      - {series: 'leader_election_master_status{job="app",namespace="ns",pod="a",name="app-0-of-2"}', values: 1x30}
+      - {series: 'leader_election_master_status{job="app",namespace="ns",pod="b",name="app-1-of-2"}', values: 1x10 0x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="FlotillaShardNoLeader"}', value: 1}]
+
+  - name: two replicas of one shard do not make up for another
+    interval: 1m
+    input_series:
+      - {series: 'up{job="app",namespace="ns",pod="a"}', values: 1x60}
+      - {series: 'flotilla_shards{job="app",namespace="ns",pod="a",shard="0-of-2"}', values: 2x30}
+      - {series: 'flotilla_shards{job="app",namespace="ns",pod="b",shard="0-of-2"}', values: 2x30}
+      - {series: 'flotilla_shards{job="app",namespace="ns",pod="c",shard="1-of-2"}', values: 2x10 stale}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="FlotillaShardDown"}', value: 1}]
+
+  - name: a short wait for other shards is normal
+    interval: 1m
+    input_series:
+      - {series: 'up{job="app",namespace="ns",pod="a"}', values: 1x60}
+      - {series: 'flotilla_shard_waiting{job="app",namespace="ns",pod="a",name="app-0-of-2"}', values: 1x3 0x6 1x20}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 12m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 17m
+        exp_samples: [{labels: '{alertname="FlotillaShardWaiting"}', value: 1}]
+
   - name: the third restart counts
     interval: 1m
     input_series:
