@@ -41,10 +41,14 @@ pub struct Cluster {
 pub struct Backup(Scratch);
 
 /// A TCP port below the range for outgoing connections. Its UDP twin is held so that no other harness picks it.
-struct Port(u16, #[expect(dead_code, reason = "held, never read")] UdpSocket);
+pub struct Port(u16, #[expect(dead_code, reason = "held, never read")] UdpSocket);
 
 impl Port {
-    fn reserve() -> Result<Self> {
+    pub fn number(&self) -> u16 {
+        self.0
+    }
+
+    pub fn reserve() -> Result<Self> {
         let reserve = |port| {
             let twin = UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
             TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok().map(|_| Self(port, twin))

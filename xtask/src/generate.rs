@@ -2,6 +2,8 @@
 //!
 //! A chart must stand alone, so what all four share is copied into each. In the sources, `CHART` stands for the name.
 
+mod tenant;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -12,6 +14,7 @@ use serde_json::{Map, Value, json};
 use tests::programs::HELM_4;
 use tests::{BINARIES, Binary, Scratch, files_below, output, repository, yaml};
 
+use crate::dist::TENANT_CHART;
 use crate::{VERSION, dashboard};
 
 const NOTICE: &str = "Made by `cargo xtask generate` from charts/_source. Edit it there.";
@@ -21,19 +24,20 @@ type Files = BTreeMap<PathBuf, String>;
 
 /// Writes the charts or, with `check`, fails if that would change them.
 pub(crate) fn generate(check: bool) -> Result<()> {
-    for binary in BINARIES {
-        let (folder, files) = (repository().join("charts").join(binary), chart(binary)?);
+    for name in BINARIES.into_iter().chain([TENANT_CHART]) {
+        let files = if name == TENANT_CHART { tenant::chart()? } else { chart(name)? };
+        let folder = repository().join("charts").join(name);
         if folder.exists() && read_tree(&folder)? == files {
             continue;
         }
         if check {
-            bail!("charts/{binary} is stale; run `cargo xtask generate`");
+            bail!("charts/{name} is stale; run `cargo xtask generate`");
         }
         if folder.exists() {
             std::fs::remove_dir_all(&folder)?;
         }
         write_tree(&folder, &files)?;
-        println!("wrote charts/{binary}");
+        println!("wrote charts/{name}");
     }
     Ok(())
 }
@@ -66,12 +70,8 @@ fn chart(binary: &str) -> Result<Files> {
     let (values, overrides) = (take("values.yaml")?, yaml(&take("schema.yaml")?)?);
     let alerts = json!({"groups": [{"name": binary, "rules": manifest::objects(take("alerts.yaml")?.as_bytes())?}]});
     let panels = manifest::objects(take("panels.yaml")?.as_bytes())?;
-    let metadata = json!({
-        "apiVersion": "v2", "type": "application", "name": binary, "description": description(binary)?,
-        "version": VERSION, "appVersion": VERSION, "kubeVersion": ">=1.31.0-0",
-    });
     let made = [
-        ("Chart.yaml", manifest::to_yaml(&[metadata])?),
+        ("Chart.yaml", metadata(binary, &description(binary)?)?),
         ("values.schema.json", format!("{:#}\n", values_schema(&yaml(&values)?, &overrides)?)),
         ("values.yaml", values),
         ("files/alerts.yaml", manifest::to_yaml(&[alerts])?),
@@ -86,6 +86,13 @@ fn chart(binary: &str) -> Result<Files> {
         files.insert("karmada-rbac.yaml".into(), karmada_rbac(&files)?);
     }
     Ok(files.into_iter().map(|(path, content)| (path.clone(), with_notice(&path, &content))).collect())
+}
+
+fn metadata(name: &str, description: &str) -> Result<String> {
+    manifest::to_yaml(&[json!({
+        "apiVersion": "v2", "type": "application", "name": name, "description": description,
+        "version": VERSION, "appVersion": VERSION, "kubeVersion": ">=1.31.0-0",
+    })])
 }
 
 /// The chart's account and roles with default values, and a token, for Karmada's own API server.

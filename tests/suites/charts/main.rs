@@ -5,4 +5,5 @@ mod lifecycle;
 mod monitoring;
 mod rights;
 mod shards;
+mod tenant;
 mod values;

@@ -1,14 +1,12 @@
 //! Admission that rewrites our children must not start a fight.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
+use std::net::TcpListener;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
-use tests::{Pki, eventually_eq};
+use tests::{Pki, eventually_eq, serve_json};
 
 use crate::support::{IMAGE, Site, uid_of};
 
@@ -21,29 +19,16 @@ fn mutation(request: &Value) -> Value {
     ])
 }
 
-fn answer(socket: TcpStream, tls: Arc<rustls::ServerConfig>) -> Result<()> {
-    let mut stream = BufReader::new(rustls::StreamOwned::new(rustls::ServerConnection::new(tls)?, socket));
-    let head: Vec<String> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("Content-Length: ")).context("no body")?.parse()?;
-    let request = serde_json::from_reader::<_, Value>(stream.by_ref().take(length))?["request"].take();
-    let patch = STANDARD.encode(mutation(&request).to_string());
-    let response = json!({"uid": request["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
-    let body =
-        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}).to_string();
-    let head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json";
-    write!(stream.get_mut(), "{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
-    Ok(stream.get_mut().flush()?)
+fn answer(review: &Value) -> Value {
+    let patch = STANDARD.encode(mutation(&review["request"]).to_string());
+    let response = json!({"uid": review["request"]["uid"], "allowed": true, "patchType": "JSONPatch", "patch": patch});
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
 
 fn install_webhook(site: &Site) -> Result<()> {
-    let (listener, tls) = (TcpListener::bind("127.0.0.1:0")?, Arc::new(Pki::shared().server_config(&["127.0.0.1"])?));
+    let listener = TcpListener::bind("127.0.0.1:0")?;
     let url = format!("https://{}/", listener.local_addr()?);
-    std::thread::spawn(move || {
-        for socket in listener.incoming().flatten() {
-            let tls = tls.clone();
-            std::thread::spawn(move || answer(socket, tls));
-        }
-    });
+    serve_json(listener, &["127.0.0.1"], answer)?;
     site.cluster.apply(&json!({
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",

@@ -16,6 +16,8 @@ use crate::{VERSION, run};
 
 /// The charts' default, under which no registry can answer with a stranger's image.
 const UNPUBLISHED: &str = "localhost/flotilla";
+/// Has no image of its own: it runs pod-syncer's, and is shipped with it.
+pub(crate) const TENANT_CHART: &str = "tenant";
 const MAX_IMAGE_BYTES: usize = 20_000_000;
 
 #[derive(clap::Args)]
