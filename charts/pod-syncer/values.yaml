@@ -16,6 +16,20 @@ allowedCustomResources: []
 allowedServers: []
 allowInsecureTLS: false
 
+# Tenants' DNS, and their kubectl logs, exec, attach, cp and port-forward. See docs/pod-syncer-access.md.
+access:
+  enabled: true
+  # The pod's own address if empty. With a kubeconfig the host is another cluster, and nothing is served without this.
+  advertiseAddress: ""
+  # Each tenant gets two.
+  ports:
+    first: 10300
+    last: 14299
+  # For names outside a tenant, as IP or IP:PORT. The pod's own name servers if empty.
+  dnsUpstreams: []
+  # Domains that tenants must not see into, besides the host's cluster domain and cluster.local.
+  hostClusterDomains: []
+
 # From the measurements in docs/install.md. There is no CPU limit, since throttling would delay Lease renewals.
 resources:
   requests:

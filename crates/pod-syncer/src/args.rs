@@ -7,6 +7,7 @@ use common::{KubeconfigPolicy, flags::namespace, quantity::Quantity, selector};
 use crate::{
     api::{Limits, SecurityLevel},
     plan::{custom::AllowedKind, settings::Caps},
+    serve::ServeArgs,
 };
 
 const ONE_TENANT: &str = "One tenant, without the VirtualCluster CRD";
@@ -63,9 +64,16 @@ pub(crate) struct Args {
     #[arg(long, help_heading = CAPS, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u32).range(1..))]
     max_workers: u32,
 
+    /// Log, exec, attach and port-forward streams open at once, on each replica
+    #[arg(long, help_heading = CAPS, value_name = "N", default_value_t = 500)]
+    max_streams: u32,
+
     /// Memory for the caches of a tenant's objects; past it, that tenant is not synced
     #[arg(long, help_heading = CAPS, value_name = "SIZE", default_value = "256Mi", value_parser = bytes)]
     pub max_tenant_cache: usize,
+
+    #[command(flatten)]
+    pub serve: ServeArgs,
 
     #[command(flatten)]
     pub kubeconfigs: KubeconfigPolicy,
@@ -80,9 +88,11 @@ impl Args {
                 objects: self.max_objects,
                 qps: self.max_qps,
                 workers: self.max_workers,
+                streams: self.max_streams,
             },
             custom_kinds: self.allow_custom_resource.clone(),
             hosts_image: self.hosts_image.clone(),
+            reach: self.serve.reach(),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! pod-syncer lends a host cluster's nodes to tenants: control planes that have none of their own.
 //!
 //! `plan` decides, `kinds` carries out, `engine` is what all kinds share, `tenant` looks after one tenant from its
-//! first connection to its removal, and `modes` says which tenants there are. `control_plane` has the
-//! commands that the tenant chart runs.
+//! first connection to its removal, `serve` is its DNS and kubelet API, and `modes` says which tenants there are.
+//! `control_plane` has the commands that the tenant chart runs.
 
 mod api;
 mod args;
@@ -11,6 +11,7 @@ mod engine;
 mod kinds;
 mod modes;
 mod plan;
+mod serve;
 mod tenant;
 
 use kube::CustomResourceExt;

@@ -12,6 +12,7 @@ mod managed;
 mod network;
 mod nodes;
 mod other_kinds;
+mod serving;
 mod shards;
 mod storage;
 mod tenants;

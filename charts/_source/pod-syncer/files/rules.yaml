@@ -15,6 +15,12 @@ optional:
       resources: [ingresses, networkpolicies]
       verbs: [get, list, watch, create, patch, delete]
     - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
+  access:
+    - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+    - {apiGroups: [""], resources: [pods/exec, pods/attach, pods/portforward], verbs: [get, create]}
+  # To find its own replicas.
+  accessInReleaseNamespace:
+    - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   virtualClusters:
     - {apiGroups: [flotilla.dev], resources: [virtualclusters], verbs: [list, watch, patch]}
     - {apiGroups: [flotilla.dev], resources: [virtualclusters/status], verbs: [patch]}

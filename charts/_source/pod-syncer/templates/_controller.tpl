@@ -1,3 +1,40 @@
+{{/* Empty unless tenants get DNS and the kubelet API. */}}
+{{- define "CHART.serves" }}
+{{- if and .Values.access.enabled (ne .Values.mode "k3kCompanion") }}true{{ end }}
+{{- end }}
+
+{{/* Empty unless the host reaches each replica at its pod's address. */}}
+{{- define "CHART.servesAtPods" }}
+{{- if not (or .Values.access.advertiseAddress .Values.kubeconfig.secretName) }}{{ include "CHART.serves" . }}{{ end }}
+{{- end }}
+
+{{- define "CHART.accessArgs" }}
+{{- with .Values.access }}
+{{- if ge (int .ports.first) (int .ports.last) }}
+{{- fail "access.ports.first must be below access.ports.last" }}
+{{- end }}
+- --tenant-ports={{ int .ports.first }}-{{ int .ports.last }}
+{{- with .advertiseAddress }}
+- {{ printf "--advertise-address=%s" . | quote }}
+- {{ printf "--tenant-bind-address=%s" (ternary "::" "0.0.0.0" (contains ":" .)) | quote }}
+{{- end }}
+{{- with .dnsUpstreams }}
+- {{ printf "--dns-upstream=%s" (join "," .) | quote }}
+{{- end }}
+{{- with .hostClusterDomains }}
+- {{ printf "--host-cluster-domain=%s" (join "," .) | quote }}
+{{- end }}
+{{- end }}
+{{- if include "CHART.servesAtPods" . }}
+{{- $labels := list }}
+{{- range $key, $value := include "CHART.selectorLabels" . | fromYaml }}
+{{- $labels = append $labels (printf "%s=%s" $key $value) }}
+{{- end }}
+- --replica-namespace={{ .Release.Namespace }}
+- --replica-selector={{ join "," $labels }}
+{{- end }}
+{{- end }}
+
 {{- define "CHART.args" }}
 - --max-pod-security={{ .Values.maxPodSecurity }}
 {{- range .Values.allowedCustomResources }}
@@ -21,6 +58,7 @@
 {{- end }}
 {{- end }}
 {{- end }}
+{{- if include "CHART.serves" . }}{{ include "CHART.accessArgs" . }}{{ end }}
 {{- include "CHART.kubeconfigArgs" . }}
 {{- end }}
 
@@ -43,18 +81,48 @@
 {{- $copied = append $copied (dict "apiGroups" (list $name._1) "resources" (list $name._0) "verbs" $verbs) }}
 {{- end }}
 {{- $_ := set $rules "namespaced" (concat $copied (ternary $rules.optional.virtualClusters list $many)) }}
+{{- if .Values.access.enabled }}
+{{- $_ := set $rules "namespaced" (concat $rules.namespaced $rules.optional.access) }}
+{{- end }}
 {{- $_ := set $rules "cluster" (concat $rules.optional.syncingInWholeCluster (ternary $rules.optional.virtualClustersInWholeCluster list $many)) }}
 {{- end }}
 {{- toYaml $rules }}
 {{- end }}
 
-{{- define "CHART.moreRoles" }}{{ end }}
+{{- define "CHART.moreRoles" }}
+{{- if and (include "CHART.servesAtPods" .) .Values.namespaces }}
+{{- $rules := (.Files.Get "files/rules.yaml" | fromYaml).optional.accessInReleaseNamespace }}
+{{- include "CHART.boundRole" (list . .Release.Namespace (printf "%s:replicas" (include "CHART.globalName" .)) $rules) }}
+{{- end }}
+{{- end }}
 
-{{- define "CHART.env" }}{{ end }}
+{{- define "CHART.env" }}
+{{- if include "CHART.servesAtPods" . }}
+- name: FLOTILLA_ADVERTISE_ADDRESS
+  valueFrom:
+    fieldRef:
+      fieldPath: status.podIP
+{{- end }}
+{{- end }}
 
-{{- define "CHART.container" }}{{ end }}
+{{/* A pod that is being deleted goes on answering until the leader has taken it out of the tenants' slices. */}}
+{{- define "CHART.container" }}
+{{- if and (include "CHART.servesAtPods" .) (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
+lifecycle:
+  preStop:
+    sleep:
+      seconds: 5
+{{- end }}
+{{- end }}
 
-{{- define "CHART.ingress" }}{{ end }}
+{{- define "CHART.ingress" }}
+{{- if include "CHART.serves" . }}
+- ports:
+    {{- range list "UDP" "TCP" }}
+    - {protocol: {{ . }}, port: {{ int $.Values.access.ports.first }}, endPort: {{ int $.Values.access.ports.last }}}
+    {{- end }}
+{{- end }}
+{{- end }}
 
 {{- define "CHART.notes" -}}
 {{- if eq .Values.mode "virtualClusters" -}}

@@ -212,8 +212,8 @@ spec:
                   mode:
                     default: BuiltIn
                     description: >-
-                      BuiltIn points pods at an address reserved for the tenant; Tenant at the copy
-                      of its kube-system/kube-dns Service.
+                      BuiltIn points pods at pod-syncer's name server; Tenant at the copy of its
+                      kube-system/kube-dns Service.
                     enum:
                     - BuiltIn
                     - Tenant
@@ -236,10 +236,56 @@ spec:
                 required:
                 - name
                 type: object
+              kubelet:
+                default: {}
+                description: >-
+                  How the tenant's API server reaches pod-syncer for logs, exec, attach and
+                  port-forward.
+                properties:
+                  address:
+                    description: "The address of the tenant's Nodes: an IP address or DNS name that leads to pod-syncer. The default is the cluster IP of the tenant's host Service."
+                    nullable: true
+                    type: string
+                  clientCASecretRef:
+                    description: >-
+                      A Secret, in this namespace, with the CA of callers' certificates. The default
+                      is the tenant's own client CA.
+                    nullable: true
+                    properties:
+                      key:
+                        default: ca.crt
+                        description: The key that holds the CA's certificates, in PEM.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  servingCertSecretRef:
+                    description: >-
+                      A Secret, in this namespace, with the tls.crt and tls.key to serve. The default
+                      is a self-signed certificate.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
               limits:
                 default:
                   objects: 100000
                   pods: 10000
+                  streams: 50
                   workers: 16
                 description: Upper bounds for this tenant. The process's flags cap each one.
                 properties:
@@ -260,6 +306,12 @@ spec:
                     format: uint32
                     minimum: 0.0
                     nullable: true
+                    type: integer
+                  streams:
+                    default: 50
+                    description: Log, exec, attach and port-forward streams that are open at once on one replica.
+                    format: uint32
+                    minimum: 0.0
                     type: integer
                   workers:
                     default: 16
@@ -539,7 +591,9 @@ spec:
                 type: object
               paused:
                 default: false
-                description: Stops syncing. Node leases and service account tokens stay fresh.
+                description: >-
+                  Stops syncing. Node leases and service account tokens stay fresh; DNS and the
+                  kubelet API go on.
                 type: boolean
               policy:
                 default:
@@ -710,8 +764,8 @@ spec:
                 type: string
               conditions:
                 description: >-
-                  Ready, Connected, DeletionsHeld, APIAddressUsable, DNSAvailable and
-                  NetworkIsolated.
+                  Ready, Connected, DeletionsHeld, APIAddressUsable, DNSAvailable,
+                  KubeletAPIAvailable and NetworkIsolated.
                 items:
                   properties:
                     lastTransitionTime:
@@ -774,7 +828,9 @@ spec:
                   type: string
                 type: array
               endpoints:
-                description: Host addresses that the tenant's pods are given.
+                description: >-
+                  Host addresses that the tenant's pods are given, and pod-syncer's ports for
+                  this tenant.
                 nullable: true
                 properties:
                   apiIP:
@@ -785,6 +841,16 @@ spec:
                     description: The pods' name server.
                     nullable: true
                     type: string
+                  dnsPort:
+                    description: The port on which each replica serves this tenant's DNS, over UDP and TCP.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  kubeletPort:
+                    description: The port on which each replica serves this tenant's kubelet API.
+                    format: int32
+                    nullable: true
+                    type: integer
                 type: object
               observedGeneration:
                 default: 0

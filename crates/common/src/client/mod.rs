@@ -6,6 +6,7 @@
 mod api;
 mod error;
 mod kubeconfig;
+mod relay;
 mod source;
 mod transport;
 mod url;

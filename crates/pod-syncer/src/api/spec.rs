@@ -33,7 +33,7 @@ use super::VirtualClusterStatus;
 pub(crate) struct VirtualClusterSpec {
     /// The Secret, in this namespace, that holds the tenant's kubeconfig.
     pub kubeconfig_secret_ref: SecretKeyRef,
-    /// Stops syncing. Node leases and service account tokens stay fresh.
+    /// Stops syncing. Node leases and service account tokens stay fresh; DNS and the kubelet API go on.
     #[serde(default)]
     pub paused: bool,
     /// What becomes of the host copies when this object is deleted: RetainVolumes removes all but volume claims, Delete all, Orphan none.
@@ -48,6 +48,9 @@ pub(crate) struct VirtualClusterSpec {
     /// How pods resolve names.
     #[serde(default)]
     pub dns: Dns,
+    /// How the tenant's API server reaches pod-syncer for logs, exec, attach and port-forward.
+    #[serde(default)]
+    pub kubelet: Kubelet,
     /// Where the tenant's pods may run.
     #[serde(default)]
     pub nodes: Nodes,
@@ -139,7 +142,7 @@ pub(crate) enum Advertise {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Dns {
-    /// BuiltIn points pods at an address reserved for the tenant; Tenant at the copy of its kube-system/kube-dns Service.
+    /// BuiltIn points pods at pod-syncer's name server; Tenant at the copy of its kube-system/kube-dns Service.
     pub mode: DnsMode,
     /// The tenant's cluster domain.
     #[schemars(length(min = 1, max = 180), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
@@ -157,6 +160,42 @@ pub(crate) enum DnsMode {
     #[default]
     BuiltIn,
     Tenant,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Kubelet {
+    /// The address of the tenant's Nodes: an IP address or DNS name that leads to pod-syncer. The default is the cluster IP of the tenant's host Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+    /// A Secret, in this namespace, with the CA of callers' certificates. The default is the tenant's own client CA.
+    #[serde(rename = "clientCASecretRef", skip_serializing_if = "Option::is_none")]
+    pub client_ca_secret_ref: Option<AuthorityRef>,
+    /// A Secret, in this namespace, with the tls.crt and tls.key to serve. The default is a self-signed certificate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving_cert_secret_ref: Option<SecretRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct AuthorityRef {
+    /// The Secret's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+    /// The key that holds the CA's certificates, in PEM.
+    #[serde(default = "default_authority_key")]
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+}
+
+fn default_authority_key() -> String {
+    "ca.crt".into()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SecretRef {
+    /// The Secret's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -393,10 +432,12 @@ pub(crate) struct Limits {
     /// Objects of one kind that are worked on at once.
     #[schemars(range(min = 1))]
     pub workers: u32,
+    /// Log, exec, attach and port-forward streams that are open at once on one replica.
+    pub streams: u32,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { pods: 10_000, objects: 100_000, qps: None, workers: 16 }
+        Self { pods: 10_000, objects: 100_000, qps: None, workers: 16, streams: 50 }
     }
 }

@@ -23,7 +23,7 @@ pub(crate) struct VirtualClusterStatus {
     /// The Kubernetes version of the tenant's API server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub server_version: Option<String>,
-    /// Host addresses that the tenant's pods are given.
+    /// Host addresses that the tenant's pods are given, and pod-syncer's ports for this tenant.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoints: Option<Endpoints>,
     /// Objects by kind, under the kind's plural name.
@@ -33,7 +33,7 @@ pub(crate) struct VirtualClusterStatus {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub dropped_pod_status_fields: BTreeSet<String>,
-    /// Ready, Connected, DeletionsHeld, APIAddressUsable, DNSAvailable and NetworkIsolated.
+    /// Ready, Connected, DeletionsHeld, APIAddressUsable, DNSAvailable, KubeletAPIAvailable and NetworkIsolated.
     #[serde(default, skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
 }
@@ -46,6 +46,12 @@ pub(crate) struct Endpoints {
     /// The pods' name server.
     #[serde(default, rename = "dnsIP", skip_serializing_if = "Option::is_none")]
     pub dns_ip: Option<String>,
+    /// The port on which each replica serves this tenant's DNS, over UDP and TCP.
+    #[serde(default, rename = "dnsPort", skip_serializing_if = "Option::is_none")]
+    pub dns_port: Option<i32>,
+    /// The port on which each replica serves this tenant's kubelet API.
+    #[serde(default, rename = "kubeletPort", skip_serializing_if = "Option::is_none")]
+    pub kubelet_port: Option<i32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

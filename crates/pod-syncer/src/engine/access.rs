@@ -66,6 +66,11 @@ impl<'a> Access<'a> {
         self.store.cache.is_synced()
     }
 
+    /// Whether a whole list has arrived at least once.
+    pub(crate) fn is_listed(&self) -> bool {
+        self.store.cache.is_listed()
+    }
+
     /// Whether the first list is still on its way.
     pub(crate) fn is_starting(&self) -> bool {
         let state = self.store.cache.state();

@@ -67,7 +67,9 @@ impl Host {
         // The marked objects of other shards' tenants are left out.
         let shard = Some(runtime.args().shard()).filter(|shard| !shard.is_whole() && resource.is_marked());
         let watch = watch.sift(move |object| {
-            shard.is_none_or(|shard| object.label(marks::TENANT).is_none_or(|tenant| shard.owns(tenant)))
+            // The slice that has a tenant's ports stays, so that they are still its own in another shard.
+            let has_ports = resource == Resource::EndpointSlice && object.label(marks::NAMESPACE) == Some("");
+            has_ports || shard.is_none_or(|shard| object.label(marks::TENANT).is_none_or(|tenant| shard.owns(tenant)))
         });
         watch.namespaces(namespaces).on_state(move |_| {
             host.upgrade().inspect(|host| host.wake_all());
@@ -152,7 +154,7 @@ impl Host {
         self.tenants.read().get(&tenant.id).and_then(Weak::upgrade).inspect(|tenant| tenant.wake());
     }
 
-    pub(super) fn wake_all(&self) {
+    pub(crate) fn wake_all(&self) {
         self.all_tenants().iter().for_each(|tenant| tenant.wake());
     }
 }

@@ -6,6 +6,7 @@
 mod access;
 mod catalog;
 mod context;
+mod copies;
 mod error;
 mod extent;
 mod guards;

@@ -97,6 +97,7 @@ fn index_values(resource: Resource, side: Side, object: &Object) -> Vec<String> 
         return Vec::new();
     };
     let roles = match origin.purpose {
+        "" if matches!(resource, Resource::Pod | Resource::Service) => vec![Link::Copy, Link::Namespace],
         "" => vec![Link::Copy],
         purpose if tokens::attached_to(purpose).is_some() => vec![Link::Attachment, Link::Pod(origin.name.into())],
         _ => vec![Link::Fixture],

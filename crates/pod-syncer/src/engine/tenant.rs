@@ -103,7 +103,7 @@ impl Tenant {
         self.woken.notified().await;
     }
 
-    pub(super) fn session(&self) -> Option<Arc<Session>> {
+    pub(crate) fn session(&self) -> Option<Arc<Session>> {
         self.session.read().upgrade()
     }
 

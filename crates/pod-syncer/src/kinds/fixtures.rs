@@ -1,24 +1,29 @@
-//! The host objects that come with a tenant: an account without rights, and the addresses of its API server and DNS.
+//! The host objects that come with a tenant: an account without rights, a Service for its API server, and one that
+//! leads to our DNS and kubelet API.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use common::{Action, Failure, Key, Selector};
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::ServiceSpec;
+use k8s_openapi::api::{core::v1::ServiceSpec, networking::v1::NetworkPolicyEgressRule};
 use serde_json::{Map, Value, json};
 
+use super::service::create_at;
 use crate::{
     api::DnsMode,
     engine::{
-        Context, Error, Fixtures, How, Lane,
+        Change, Context, Error, Fixtures, How, Lane,
         Resource::{self, EndpointSlice, Service, ServiceAccount},
         Session, Side, Triggers,
     },
     plan::{
         api_address::{self, Target},
-        cidr, marks,
+        cidr,
+        dns::aliases,
+        marks,
         metadata::{Metadata, fields},
         object::{Object, Wire},
+        ports::{self, Ports},
         refusal::Refusal,
         service,
         slice::{self, Slice},
@@ -27,7 +32,6 @@ use crate::{
 
 // Purposes.
 const ACCOUNT: &str = "account";
-const DNS: &str = "dns";
 const API: &str = "api";
 
 /// Neither names nor others' Services are watched.
@@ -38,7 +42,10 @@ pub(super) fn lane() -> Lane {
     let only_key = || vec![Key::cluster_scoped("fixtures")];
     let mut triggers = Triggers::default();
     for resource in [ServiceAccount, Service, EndpointSlice] {
-        triggers.on(Side::Host, resource, move |_, change| {
+        triggers.on(Side::Host, resource, move |session, change| {
+            if leads_to_us(change) {
+                session.tenant.wake();
+            }
             let mut origins = change.objects().filter_map(marks::Origin::claimed_by);
             let matters = origins.any(|origin| {
                 !origin.purpose.is_empty() || [api_address::service_key(), tenant_dns()].contains(&origin.key())
@@ -46,6 +53,10 @@ pub(super) fn lane() -> Lane {
             if matters { only_key() } else { Vec::new() }
         });
     }
+    triggers.on(Side::Tenant, Service, move |_, change| {
+        let [old, new] = [&change.old, &change.new].map(|service| aliases::target(service.as_ref()?));
+        if old == new { Vec::new() } else { only_key() }
+    });
     Lane::new(
         "fixtures",
         triggers,
@@ -60,6 +71,37 @@ fn tenant_dns() -> Key {
 
 fn own_key(session: &Session, purpose: &str) -> Key {
     Key::cluster_scoped(format!("{}-{purpose}", session.tenant.identity.name))
+}
+
+/// Whether a change is to the Service or slice in front of the tenant's ports.
+pub(super) fn leads_to_us(change: &Change) -> bool {
+    change.objects().any(|object| object.annotation(marks::PURPOSE) == Some(ports::PURPOSE))
+}
+
+/// The status stands in while the slice is being restored.
+fn own_ports(session: &Session) -> Option<Ports> {
+    let (settings, tenant) = (session.settings(), &session.tenant);
+    let slice = session.host(EndpointSlice).ours(ports::PURPOSE, &ports::key(&tenant.identity));
+    let ports = slice.and_then(|slice| Ports::of_slice(&slice)).or_else(|| Ports::of_status(&tenant.endpoints.lock()));
+    ports.filter(|_| settings.reach.advertised.is_some() || settings.spec.kubelet.address.is_some())
+}
+
+fn own_service(session: &Session) -> Option<Arc<Object>> {
+    session.host(Service).ours(ports::PURPOSE, &ports::key(&session.tenant.identity))
+}
+
+/// What a pod must be allowed in order to reach our name server.
+pub(super) fn dns_egress(session: &Session) -> Vec<NetworkPolicyEgressRule> {
+    let spec = own_service(session).map(|service| service.spec_or_default());
+    let service = spec.as_ref().and_then(service::address).and_then(|address| address.parse().ok());
+    own_ports(session).map(|ports| ports.dns_egress(&session.settings().reach, service)).unwrap_or_default()
+}
+
+/// Where the tenant's API server finds our kubelet API.
+pub(super) fn kubelet_endpoint(session: &Session) -> Option<(String, u16)> {
+    let (settings, spec) = (session.settings(), own_service(session).map(|service| service.spec_or_default()));
+    let (configured, service) = (settings.spec.kubelet.address.as_deref(), spec.as_ref().and_then(service::address));
+    Some((ports::kubelet_address(configured, &settings.reach, service)?, own_ports(session)?.kubelet))
 }
 
 /// A stable value that the tenant cannot learn: the UID of its host account.
@@ -143,8 +185,8 @@ async fn ensure_as(
 /// Keeps a Service without a selector, and returns its address. A restored one asks for `last_address`, which pods have.
 async fn ensure_service(
     cx: &Context<'_>,
-    purpose: &str,
-    key: &Key,
+    existing: Option<Arc<Object>>,
+    metadata: &Metadata,
     ports: Value,
     last_address: Option<String>,
 ) -> Result<Option<String>, Error> {
@@ -154,23 +196,34 @@ async fn ensure_service(
             let intact = spec.get("ports") == Some(&ports) && spec.get("selector").is_none();
             if intact { Map::new() } else { fields(json!({"spec": {"ports": ports, "selector": null}})) }
         };
-        ensure(cx, Service, purpose, key, fields(json!({"spec": {"ports": ports, "clusterIP": address}})), repairs)
+        let body = fields(json!({"spec": {"ports": ports, "clusterIP": address}}));
+        ensure_as(cx, Service, existing.clone(), metadata, body, repairs)
     };
-    let service = match ensure_at(last_address.clone()).await {
-        Err(Error::Refused(_)) if last_address.is_some() => ensure_at(None).await?,
-        outcome => outcome?,
-    };
+    let service = create_at(last_address.as_deref(), ensure_at).await?;
     Ok(service::address(&service.spec_or_default()).map(str::to_owned))
 }
 
 async fn dns_address(cx: &Context<'_>) -> Result<Option<String>, Error> {
-    if cx.settings.spec.dns.mode == DnsMode::Tenant {
-        let copy = cx.host(Service).ours("", &tenant_dns());
-        return Ok(copy.and_then(|copy| service::address(&copy.spec_or_default()).map(str::to_owned)));
+    if cx.settings.spec.dns.mode == DnsMode::BuiltIn {
+        let last = cx.tenant.endpoints.lock().dns_ip.clone();
+        return ensure_own_service(cx, last).await;
     }
-    let port = |name, protocol| json!({"name": name, "protocol": protocol, "port": 53, "targetPort": 53});
-    let last = cx.tenant.endpoints.lock().dns_ip.clone();
-    ensure_service(cx, DNS, &own_key(cx, DNS), json!([port("dns", "UDP"), port("dns-tcp", "TCP")]), last).await
+    // The kubelet API is behind it too.
+    if cx.settings.reach.advertised.is_some() {
+        ensure_own_service(cx, None).await?;
+    }
+    let copy = cx.host(Service).ours("", &tenant_dns());
+    Ok(copy.and_then(|copy| service::address(&copy.spec_or_default()).map(str::to_owned)))
+}
+
+async fn ensure_own_service(cx: &Context<'_>, last_address: Option<String>) -> Result<Option<String>, Error> {
+    let (existing, ports) = (own_service(cx), own_ports(cx));
+    let mut metadata = cx.marks(Service, ports::PURPOSE, &ports::key(&cx.settings.identity), "");
+    let list = aliases::list(cx.tenant(Service).all().iter().map(Arc::as_ref).filter(|_| ports.is_some()));
+    if !list.is_empty() || existing.as_ref().is_some_and(|service| service.annotation(aliases::ANNOTATION).is_some()) {
+        metadata.annotations.insert(aliases::ANNOTATION.into(), list);
+    }
+    ensure_service(cx, existing, &metadata, ports::service_ports(ports), last_address).await
 }
 
 /// Where pods reach the tenant's API server, and what is wrong with that.
@@ -183,7 +236,7 @@ async fn api_address(cx: &Context<'_>, target: &Target) -> Result<(Option<String
     // Made even with nothing behind it: pods keep this address, and work once the spec is corrected.
     let ports = json!([{"name": "https", "protocol": "TCP", "port": 443, "targetPort": 443}]);
     let (key, last) = (api_address::service_key(), cx.tenant.endpoints.lock().api_ip.clone());
-    let ip = ensure_service(cx, "", &key, ports, last).await?;
+    let ip = ensure_service(cx, cx.host(Service).ours("", &key), &cx.marks(Service, "", &key, ""), ports, last).await?;
     let (addresses, port) = match backend {
         Ok(backend) => backend,
         // The endpoints stay as they are: a lookup that fails now says nothing about them.

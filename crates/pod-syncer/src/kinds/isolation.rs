@@ -40,6 +40,11 @@ pub(super) fn lane() -> Lane {
         let is_fixture = change.objects().filter_map(Origin::claimed_by).any(|origin| !origin.purpose.is_empty());
         if is_fixture { only_key() } else { Vec::new() }
     });
+    triggers.on(
+        Side::Host,
+        Service,
+        move |_, change| if super::fixtures::leads_to_us(change) { only_key() } else { Vec::new() },
+    );
     Lane::new(
         "isolation",
         triggers,
@@ -82,6 +87,7 @@ async fn reconcile(cx: &Context<'_>) -> Outcome {
     };
     let is_asked_for = cx.settings.isolation.is_some();
     let mut essentials = Essentials::default();
+    essentials.dns = super::fixtures::dns_egress(cx);
     if let (Some(address), port) = api
         && is_asked_for
     {

@@ -6,7 +6,7 @@ use common::{Action, DeleteOptions, Key};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::lease;
+use super::{fixtures, lease};
 use crate::{
     engine::{
         Context, Direction, Error, Flow, How, Outcome,
@@ -44,7 +44,7 @@ fn shown(cx: &Context<'_>, host: &Object) -> Result<Shown, Error> {
         let pods = cx.host(PodRequests).find("", &Link::Node(cx.key.name.clone()));
         taken = requests::taken_by_others(&cx.settings.identity.id, pods.iter().map(Arc::as_ref));
     }
-    Ok(Shown::new(&cx.settings, host, &taken))
+    Ok(Shown::new(&cx.settings, host, &taken).with_kubelet(fixtures::kubelet_endpoint(cx)))
 }
 
 impl Nodes {
@@ -92,6 +92,12 @@ impl Syncer for Nodes {
             let nodes = change.objects().filter_map(Object::node).filter(|_| session.settings().tenant_schedules());
             nodes.map(Key::cluster_scoped).collect()
         });
+        for resource in [Resource::Service, Resource::EndpointSlice] {
+            triggers.on(Side::Host, resource, |session, change| match fixtures::leads_to_us(change) {
+                true => session.tenant(Node).all().iter().map(|node| node.key()).collect(),
+                false => Vec::new(),
+            });
+        }
         for side in [Side::Tenant, Side::Host] {
             triggers.on(side, Node, |session, _| {
                 session.leases_due.notify_one();

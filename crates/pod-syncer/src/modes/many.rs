@@ -21,6 +21,7 @@ use crate::{
         marks::Identity,
         object::{Object, Owner, Wire, to_json},
     },
+    serve,
     tenant::{Declared, Precedence, Record, Supervisor},
 };
 
@@ -72,6 +73,7 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
     runtime.needs(Right::new(&kind, &["patch"]).subresource("status"));
     let host = Host::start(runtime, &runtime.args().namespaces, args.max_tenant_cache);
     let (shard, claims) = (runtime.args().shard(), runtime.args().is_divided().then(|| Claims::watch(&host)));
+    let shared = serve::Shared::start(&host, &runtime.args().namespaces, &args.serve);
     let changed = Arc::new(Notify::new());
     let (on_change, woken) = (changed.clone(), Arc::downgrade(&host));
     let clusters = Watch::new(runtime.client(), &kind, project)
@@ -103,7 +105,7 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
                 key: cluster.key.clone(),
                 uid: cluster.uid.clone(),
             };
-            let task = supervisors.spawn(Supervisor::new(tenant, record, args).run());
+            let task = supervisors.spawn(Supervisor::new(tenant, record, args, &shared).run());
             running.insert(task.id(), cluster.key.clone());
         }
         drop(all);

@@ -12,6 +12,7 @@ use crate::{
     args::Args,
     engine::{Host, Tenant},
     plan::{marks::Identity, object::digest, settings::Settings, spec_file},
+    serve,
     tenant::{Declared, Record, Supervisor},
 };
 
@@ -37,6 +38,7 @@ pub(super) async fn run(
         checked.with_context(|| format!("cannot use --tenant-spec {}", file.unwrap_or(Path::new("")).display()))?;
 
     let host = Host::start(runtime, &[namespace.to_owned()], args.max_tenant_cache);
+    let shared = serve::Shared::start(&host, &[namespace.to_owned()], &args.serve);
     let (tenant, kind) = (Tenant::new(&host, identity), Kind::of::<ConfigMap>());
     let (key, woken) = (Key::new(namespace, format!("pod-syncer-{name}")), tenant.clone());
     let watch = Watch::<ConfigMap>::whole(runtime.client(), &kind).only(&key).required(runtime.readiness());
@@ -44,7 +46,7 @@ pub(super) async fn run(
     runtime.set_up();
     cache.listed().await;
     let record = StatusMap { api: runtime.client().api(&kind), cache, key, id: tenant.identity.id.clone(), spec };
-    Supervisor::new(tenant, record, args).run().await;
+    Supervisor::new(tenant, record, args, &shared).run().await;
     Ok(())
 }
 

@@ -274,12 +274,8 @@ pub(crate) fn set_conditions(
         (true, false) => {
             set("DNSAvailable", false, "ServiceMissing", "pods wait for the tenant's kube-system/kube-dns Service")
         }
-        (false, _) => set(
-            "DNSAvailable",
-            false,
-            "NoServer",
-            "DNS and logs are unavailable: nothing answers at dnsIP; for DNS, set spec.dns.mode to Tenant",
-        ),
+        // `Serving` says how our own name server is doing.
+        (false, _) => {}
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use common::quantity::Quantity;
-use k8s_openapi::api::core::v1::{NodeCondition, Taint, Toleration};
+use k8s_openapi::api::core::v1::{DaemonEndpoint, NodeAddress, NodeCondition, NodeDaemonEndpoints, Taint, Toleration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -56,6 +56,14 @@ struct NodeStatus {
     allocatable: Strings,
     conditions: Vec<NodeCondition>,
     node_info: NodeInfo,
+    addresses: Vec<NodeAddress>,
+    daemon_endpoints: NodeDaemonEndpoints,
+}
+
+impl NodeStatus {
+    fn kubelet_port(&self) -> i32 {
+        self.daemon_endpoints.kubelet_endpoint.as_ref().map_or(0, |endpoint| endpoint.port)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -147,7 +155,19 @@ impl Shown {
                 *text = if left.is_negative() { "0".into() } else { left.to_string() };
             }
         }
-        Self { name: host.meta.name.clone(), labels, view }
+        Self { name: host.meta.name.clone(), labels, view }.with_kubelet(None)
+    }
+
+    /// The address and port of our kubelet API, which stand in for the host's.
+    pub(crate) fn with_kubelet(mut self, endpoint: Option<(String, u16)>) -> Self {
+        let (address, port) = endpoint.unzip();
+        let typed = |address: String| {
+            let type_ = if address.parse::<std::net::IpAddr>().is_ok() { "InternalIP" } else { "InternalDNS" };
+            NodeAddress { address, type_: type_.into() }
+        };
+        self.view.status.addresses = address.map(typed).into_iter().collect();
+        self.view.status.daemon_endpoints.kubelet_endpoint = Some(DaemonEndpoint { port: port.unwrap_or(0).into() });
+        self
     }
 
     fn record(&self) -> String {
@@ -229,6 +249,9 @@ impl Shown {
         if wanted.node_info != current.status.node_info {
             status.insert("nodeInfo".into(), to_json(&wanted.node_info));
         }
+        if wanted.addresses != current.status.addresses || wanted.kubelet_port() != current.status.kubelet_port() {
+            status.extend(fields(json!({"addresses": wanted.addresses, "daemonEndpoints": wanted.daemon_endpoints})));
+        }
         (!status.is_empty()).then(|| json!({"status": status}))
     }
 }
@@ -273,6 +296,19 @@ mod tests {
         assert_eq!(node["status"]["allocatable"], json!({"cpu": "2500m"}));
         let stored = project(wire(node));
         assert_eq!((shown.patch(&stored), shown.status_patch(&stored)), (None, None));
+    }
+
+    #[test]
+    fn a_nodes_only_address_is_ours() {
+        let host = host("True", taints(&[]));
+        let (without, with) = (shown(&host), shown(&host).with_kubelet(Some(("10.96.0.9".into(), 10301))));
+        let expected = json!({"status": {
+            "addresses": [{"type": "InternalIP", "address": "10.96.0.9"}], "daemonEndpoints": {"kubeletEndpoint": {"Port": 10301}},
+        }});
+        assert_eq!(with.status_patch(&project(wire(without.for_create()))), Some(expected));
+        let stored = project(wire(with.for_create()));
+        assert_eq!(with.status_patch(&stored), None);
+        assert_eq!(without.status_patch(&stored).unwrap()["status"]["addresses"], json!([]));
     }
 
     #[test]

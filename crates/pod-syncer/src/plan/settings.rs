@@ -1,6 +1,6 @@
 //! A tenant's spec, checked and capped, so that no plan has to check it again.
 
-use common::selector::{is_label_key, is_label_value};
+use common::selector::{is_dns_subdomain, is_label_key, is_label_value};
 
 use super::{
     cidr::Cidr,
@@ -9,6 +9,7 @@ use super::{
     marks::Identity,
     network::isolation::Allowed,
     object::{Owner, Strings},
+    ports::Reach,
     refusal::Refusal,
 };
 use crate::api::{ClassMapping, Limits, NodeSync, Operator, Scheduling, SecurityLevel, VirtualClusterSpec};
@@ -20,6 +21,7 @@ pub(crate) struct Caps {
     pub limits: Limits,
     pub custom_kinds: Vec<AllowedKind>,
     pub hosts_image: Option<String>,
+    pub reach: Reach,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +38,7 @@ pub(crate) struct Settings {
     pub custom_rules: Vec<Rule>,
     pub allowed_custom_kinds: Vec<AllowedKind>,
     pub hosts_image: Option<String>,
+    pub reach: Reach,
 }
 
 /// A spec that cannot be used.
@@ -89,11 +92,18 @@ impl Settings {
             )));
         }
         check_class_names(&spec.classes.storage)?;
+        let is_address = |text: &str| text.parse::<std::net::IpAddr>().is_ok() || is_dns_subdomain(text);
+        if let Some(address) = spec.kubelet.address.as_ref().filter(|address| !is_address(address)) {
+            return Err(Rejection::invalid(format!(
+                "spec.kubelet.address: {address:?} is no IP address or DNS name; write one without a port"
+            )));
+        }
         spec.limits = Limits {
             pods: spec.limits.pods.min(caps.limits.pods),
             objects: spec.limits.objects.min(caps.limits.objects),
             qps: [spec.limits.qps, caps.limits.qps].into_iter().flatten().filter(|qps| *qps > 0).min(),
             workers: spec.limits.workers.min(caps.limits.workers).max(1),
+            streams: spec.limits.streams.min(caps.limits.streams),
         };
         Ok(Self {
             external_ips: ranges("spec.policy.externalIPs", &spec.policy.external_ips)?,
@@ -103,6 +113,7 @@ impl Settings {
             custom_rules: Rule::all(&spec.sync.custom_resources)?,
             allowed_custom_kinds: caps.custom_kinds.clone(),
             hosts_image: caps.hosts_image.clone(),
+            reach: caps.reach.clone(),
             identity,
             spec,
             owner,
@@ -175,15 +186,21 @@ mod tests {
 
     fn check(mut spec: Value) -> Result<Settings, Rejection> {
         spec["kubeconfigSecretRef"] = json!({"name": "k"});
-        let limits = Limits { pods: 5, objects: 50, qps: Some(20), workers: 2 };
-        let caps = Caps { pod_security: SecurityLevel::Baseline, limits, custom_kinds: Vec::new(), hosts_image: None };
+        let limits = Limits { pods: 5, objects: 50, qps: Some(20), workers: 2, streams: 4 };
+        let caps = Caps {
+            pod_security: SecurityLevel::Baseline,
+            limits,
+            custom_kinds: Vec::new(),
+            hosts_image: None,
+            reach: Reach::default(),
+        };
         Settings::new(identity(), parse(spec), None, &caps)
     }
 
     #[test]
     fn flags_cap_the_spec() {
         let limits = check(json!({"limits": {"pods": 3, "qps": 0}})).unwrap().spec.limits;
-        assert_eq!(limits, Limits { pods: 3, objects: 50, qps: Some(20), workers: 2 });
+        assert_eq!(limits, Limits { pods: 3, objects: 50, qps: Some(20), workers: 2, streams: 4 });
         assert_eq!(check(json!({"policy": {"podSecurity": "privileged"}})).unwrap_err().reason, "PolicyNotAllowed");
         assert!(check(json!({"policy": {"podSecurity": "restricted"}})).is_ok());
     }
@@ -192,6 +209,8 @@ mod tests {
     fn a_bad_range_or_label_names_its_field() {
         let rejection = check(json!({"nodes": {"selector": {"pool": "blue."}}})).unwrap_err();
         assert!(rejection.message.starts_with("spec.nodes.selector: \"pool\""), "{rejection}");
+        let rejection = check(json!({"kubelet": {"address": "10.0.0.1:10250"}})).unwrap_err();
+        assert!(rejection.message.starts_with("spec.kubelet.address: "), "{rejection}");
         let rejection = check(json!({"policy": {"endpointCIDRs": ["10.0.0.0/40"]}})).unwrap_err();
         assert!(rejection.message.starts_with("spec.policy.endpointCIDRs: \"10.0.0.0/40\""), "{rejection}");
     }

@@ -26,6 +26,7 @@ pub(crate) fn settings(mut spec: Value) -> Settings {
         limits: Limits::default(),
         custom_kinds: Vec::new(),
         hosts_image: None,
+        reach: Default::default(),
     };
     Settings::new(identity(), serde_json::from_value(spec).unwrap(), None, &caps).unwrap()
 }

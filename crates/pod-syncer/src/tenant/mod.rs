@@ -23,6 +23,7 @@ use crate::{
         object::Owner,
         settings::{Caps, Rejection, Settings},
     },
+    serve::{self, Servers},
 };
 
 /// How often a tenant is looked at when nothing wakes its supervisor.
@@ -90,6 +91,7 @@ pub(crate) struct Supervisor<R> {
     caps: Caps,
     connection: Connection,
     reporter: Reporter,
+    servers: Servers,
     /// The pin in the stored status when we last looked.
     stored_pin: Option<String>,
     last_judged: Option<Instant>,
@@ -105,9 +107,10 @@ impl<R> Drop for Supervisor<R> {
 }
 
 impl<R: Record> Supervisor<R> {
-    pub(crate) fn new(tenant: Arc<Tenant>, record: R, args: &Args) -> Self {
+    pub(crate) fn new(tenant: Arc<Tenant>, record: R, args: &Args, shared: &Arc<serve::Shared>) -> Self {
         let (connection, reporter) = (Connection::new(&tenant, &args.kubeconfigs), Reporter::new(&tenant));
         let mut supervisor = Self {
+            servers: Servers::new(&tenant, shared),
             tenant,
             record,
             caps: args.caps(),
@@ -191,7 +194,10 @@ impl<R: Record> Supervisor<R> {
     async fn step(&mut self, declared: &Declared) -> Result<Duration, ApiError> {
         self.adopt(declared);
         let (settings, rejection) = self.settings(declared);
+        declared.spec.iter().for_each(|spec| self.servers.configure(spec, &self.caps));
         if let Some(policy) = declared.deletion {
+            // Pods that are stopping still resolve names.
+            self.servers.maintain(None).await;
             return self.remove(declared, settings, policy).await;
         }
         let leading = self.tenant.host.runtime.is_leading();
@@ -223,9 +229,13 @@ impl<R: Record> Supervisor<R> {
             let status = VirtualClusterStatus { cluster_uid: pinned, ..declared.status.clone() };
             return self.record.write_status(&declared.status, &status).await.map(|()| Duration::ZERO);
         }
+        let may_publish = leading && duplicate.is_none() && pinned.is_some();
+        let serving = self.servers.maintain(settings.as_deref().filter(|_| may_publish)).await;
         let standing =
             health::Standing { rejection, connected, duplicate, paused: settings.is_some_and(|s| s.spec.paused) };
-        if let Some(status) = self.reporter.next_status(declared, &self.connection, standing).filter(|_| leading) {
+        if let Some(status) =
+            self.reporter.next_status(declared, &self.connection, standing, serving).filter(|_| leading)
+        {
             self.record.write_status(&declared.status, &status).await?;
         }
         Ok(HEARTBEAT)

@@ -7,10 +7,13 @@ use tokio::time::Instant;
 
 use super::{Declared, connection::Connection};
 use crate::{
-    api::{Counts, DnsMode, Endpoints, VirtualClusterStatus},
+    api::{Counts, DnsMode, VirtualClusterStatus},
     engine::{Resource, Session, Tenant, metrics::METRICS},
     kinds::pod::attachments,
-    plan::health::{self, Findings, FixtureFindings, Isolation, Standing},
+    plan::{
+        health::{self, Findings, FixtureFindings, Isolation, Standing},
+        serving::Serving,
+    },
 };
 
 /// A restart or a relist that is over by then leaves the status alone.
@@ -56,6 +59,7 @@ impl Reporter {
         declared: &Declared,
         connection: &Connection,
         standing: Standing,
+        serving: Option<Serving>,
     ) -> Option<VirtualClusterStatus> {
         let (tenant, stored) = (self.tenant.clone(), &declared.status);
         let session = connection.session().map(Arc::as_ref);
@@ -108,12 +112,18 @@ impl Reporter {
             tenant.dropped_status_fields.lock().clear();
         }
         status.dropped_pod_status_fields = tenant.dropped_status_fields.lock().clone();
-        if let Some(fixtures) = &fixtures {
-            let endpoints =
-                Endpoints { api_ip: fixtures.api_ip.clone(), dns_ip: fixtures.dns_ip.clone().ok().flatten() };
-            tenant.endpoints.lock().clone_from(&endpoints);
-            status.endpoints = Some(endpoints);
+        let mut endpoints = stored.endpoints.clone().unwrap_or_default();
+        if let Some(serving) = &serving {
+            let own_dns = declared.spec.as_ref().is_ok_and(|spec| spec.dns.mode == DnsMode::Tenant);
+            serving.set_conditions(&mut status.conditions, own_dns, declared.generation, Timestamp::now());
+            (endpoints.dns_port, endpoints.kubelet_port) =
+                serving.ports.map(|ports| (ports.dns.into(), ports.kubelet.into())).unzip();
         }
+        if let Some(fixtures) = &fixtures {
+            (endpoints.api_ip, endpoints.dns_ip) = (fixtures.api_ip.clone(), fixtures.dns_ip.clone().ok().flatten());
+            tenant.endpoints.lock().clone_from(&endpoints);
+        }
+        status.endpoints = Some(endpoints).filter(|endpoints| *endpoints != Default::default());
         let counts_due = self.caught_up && self.quiet_since.elapsed() >= COUNTS_EVERY;
         if let Some(counts) = counts.filter(|_| status != *stored || counts_due) {
             status.counts = counts;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Sent, Source, containers, dns, downward, placement, security, service_links::Links, tokens, volumes};
 use crate::plan::{
+    dns::{POD_NAME, pod_name},
     labels,
     metadata::Metadata,
     object::{Object, Strings, non_empty, to_json},
@@ -39,6 +40,7 @@ pub(crate) fn metadata(source: Source<'_>, cluster_uid: &str, namespace_labels: 
     let mut metadata = Metadata::of_copy(source.settings, cluster_uid, "Pod", source.pod);
     metadata.labels.extend(namespace_labels.into_iter().filter(|(key, _)| labels::is_namespace_key(key)));
     metadata.annotations.extend(downward::carriers(source));
+    metadata.annotations.extend(pod_name(source.spec).map(|name| (POD_NAME.to_owned(), name)));
     metadata
 }
 

@@ -4,6 +4,7 @@ mod containers;
 mod create;
 mod dns;
 mod downward;
+pub(crate) mod entry;
 pub(crate) mod lifecycle;
 mod owner;
 mod placement;

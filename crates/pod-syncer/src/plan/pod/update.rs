@@ -19,7 +19,7 @@ use crate::{
 #[serde(default)]
 pub(crate) struct Sent {
     /// By container.
-    images: Strings,
+    pub(super) images: Strings,
     resources: String,
     tolerations: String,
     placement: String,
@@ -31,8 +31,8 @@ pub(crate) struct Sent {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pin: Option<String>,
     /// What the pod needed when it was admitted, and the volumes that it had. A tenant could later misreport both.
-    level: SecurityLevel,
-    volumes: String,
+    pub(super) level: SecurityLevel,
+    pub(super) volumes: String,
 }
 
 impl Sent {
