@@ -12,6 +12,9 @@ const BURST: u32 = 10;
 const REFILL: Duration = Duration::from_secs(30);
 /// The least time between two updates of a repeated Event's count.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(300);
+/// Routine Events that may go at once, over all objects.
+const ROUTINE_BURST: u32 = 200;
+const ROUTINE_REFILL: Duration = Duration::from_millis(200);
 const MAX_TOPICS: usize = 32_768;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -38,9 +41,24 @@ struct Topic {
 pub(super) struct Limiter {
     hasher: RandomState,
     topics: HashMap<u64, Topic>,
+    /// When the allowance for routine Events is whole again.
+    routine_rested: Option<Instant>,
 }
 
 impl Limiter {
+    /// Like `judge`, within one allowance for all objects, so that a burst of writes is not doubled by its Events.
+    pub(super) fn judge_routine(&mut self, topic: &impl Hash, message: &str, now: Instant) -> Verdict {
+        let rested = self.routine_rested.map_or(now, |rested| rested.max(now));
+        if rested > now + ROUTINE_REFILL * (ROUTINE_BURST - 1) {
+            return Verdict::Suppress;
+        }
+        let verdict = self.judge(topic, message, now);
+        if verdict != Verdict::Suppress {
+            self.routine_rested = Some(rested + ROUTINE_REFILL);
+        }
+        verdict
+    }
+
     pub(super) fn judge(&mut self, topic: &impl Hash, message: &str, now: Instant) -> Verdict {
         if self.topics.len() >= MAX_TOPICS {
             self.forget_older_half();
@@ -96,6 +114,17 @@ mod tests {
             (0..50).filter(|n| limiter.judge(&topic, &format!("{at:?} {n}"), at) != Verdict::Suppress).count()
         };
         assert_eq!([sent("a", now), sent("a", now + 2 * REFILL), sent("b", now)], [10, 2, 10]);
+    }
+
+    #[test]
+    fn routine_events_share_one_allowance_that_repeats_and_other_events_do_not_use() {
+        let (mut limiter, now) = (Limiter::default(), Instant::now());
+        let mut sent = |at: Instant| {
+            let topics = (0..1000).flat_map(|topic| [topic, topic]);
+            topics.filter(|topic| limiter.judge_routine(topic, "written", at) != Verdict::Suppress).count()
+        };
+        assert_eq!([sent(now), sent(now), sent(now + Duration::from_secs(2))], [200, 0, 10]);
+        assert_ne!(limiter.judge(&"other", "failed", now), Verdict::Suppress);
     }
 
     #[test]

@@ -33,6 +33,7 @@ pub struct Event {
     key: Key,
     uid: String,
     warning: bool,
+    routine: bool,
     reason: String,
     action: Option<&'static str>,
     message: String,
@@ -47,10 +48,16 @@ impl Event {
             key: key.clone(),
             uid: uid.to_owned(),
             warning: false,
+            routine: false,
             reason: truncate(reason, 128),
             action: None,
             message: truncate(message.as_ref(), MAX_MESSAGE_BYTES),
         }
+    }
+
+    /// News that comes with every write, and is left out when there are many.
+    pub fn routine(kind: &Kind, key: &Key, uid: &str, reason: &str, message: impl AsRef<str>) -> Self {
+        Self { routine: true, ..Self::normal(kind, key, uid, reason, message) }
     }
 
     /// News of a problem.
@@ -111,7 +118,8 @@ impl Sender {
     /// Returns the result for the metric.
     async fn send(&mut self, event: &Event) -> &'static str {
         let topic = (&event.kind, &event.key, &event.uid, &event.reason, event.warning);
-        let Verdict::Send { id, count } = self.limiter.judge(&topic, &event.message, Instant::now()) else {
+        let judge = if event.routine { Limiter::judge_routine } else { Limiter::judge };
+        let Verdict::Send { id, count } = judge(&mut self.limiter, &topic, &event.message, Instant::now()) else {
             return "suppressed";
         };
         match self.write(event, id, count).await {

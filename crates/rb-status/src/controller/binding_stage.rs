@@ -73,7 +73,7 @@ async fn update<'a>(
     context.news.post(&cached.key, News { binding_written: true, ..News::default() });
     let kind = bindings.objects.api.kind();
     let message = format!("Update {}({}) with AggregatedStatus successfully.", kind.kind, cached.key);
-    bindings.recorder.publish(Event::normal(kind, &cached.key, &cached.uid, SUCCEEDED, message));
+    bindings.recorder.publish(Event::routine(kind, &cached.key, &cached.uid, SUCCEEDED, message));
     Ok(Step::UpToDate(binding))
 }
 

@@ -186,7 +186,7 @@ impl Lane {
                         self.queue.add_after(key.clone(), OVERWRITE_DELAY);
                     }
                     let message = "Update Resource with AggregatedStatus successfully.";
-                    bindings.recorder.publish(Event::normal(kind, &template.key, &template.uid, SUCCEEDED, message));
+                    bindings.recorder.publish(Event::routine(kind, &template.key, &template.uid, SUCCEEDED, message));
                     return Ok(Outcome::Written);
                 }
                 Err(failure) if failure.class == Class::Conflict => return Err(failure),
