@@ -11,6 +11,7 @@ use serde_json::json;
 use tests::{Pki, Process, Scratch, User, eventually, eventually_eq, output, programs};
 
 use super::host_kubelet::HostKubelet;
+use super::resolver::Upstream;
 use super::streams::{Identity, WEBSOCKET, get};
 use super::{endpoint, own_loopback};
 use crate::world::{Tenant, TenantCluster, World, text};
@@ -149,8 +150,11 @@ fn kubectl_reaches_a_container_through_the_tenants_api_server() -> Result<()> {
 #[test]
 fn only_the_tenants_own_authorised_callers_reach_only_its_own_containers() -> Result<()> {
     let address = own_loopback();
-    let flags =
-        ["--advertise-address=192.0.2.10", &format!("--tenant-bind-address={address}"), "--dns-upstream=127.0.0.1:9"];
+    let flags = [
+        "--advertise-address=192.0.2.10",
+        &format!("--tenant-bind-address={address}"),
+        &format!("--dns-upstream={}", Upstream::start()?.address),
+    ];
     let world = World::with_flags("kubelet: {servingCertSecretRef: {name: serving}}, limits: {streams: 2}", &flags)?;
     world.reports("KubeletAPIAvailable", "ServingCertInvalid")?;
     add_serving_secret(&world)?;
