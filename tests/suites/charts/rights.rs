@@ -121,6 +121,10 @@ fn each_mode_starts_with_only_its_own_rights() -> Result<()> {
     };
     denied(install_and_run("pod-syncer", one_tenant)?, "list", "flotilla.dev", "virtualclusters")?;
 
+    let custom = install_and_run("pod-syncer", |_| json!({"allowedCustomResources": ["widgets.a.example.com"]}))?;
+    assert!(may(cluster()?, &custom, "create", "a.example.com", "widgets", "default")?);
+    denied(custom, "create", "a.example.com", "gadgets")?;
+
     let listed = install_and_run("rb-status", |_| json!({"templateKinds": ["deployments.apps", "services"]}))?;
     assert!(may(cluster()?, &listed, "watch", "apps", "deployments", "default")?);
     denied(listed, "get", "", "secrets")

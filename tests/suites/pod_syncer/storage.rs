@@ -141,6 +141,8 @@ fn a_claim_binds_after_its_first_pod_grows_and_goes_after_its_last() -> Result<(
     world.event("theirs", "Unsupported")?;
     world.event("unmapped", "PolicyDenied")?;
     assert!(!has_our_finalizer(&world, "unmapped")?);
+    mount(&world, "waits", "unmapped")?;
+    assert!(text(&world.event("waits", "PolicyDenied")?["message"]).starts_with("claim \"unmapped\": "));
     world.counts("persistentvolumeclaims", [2, 2, 0])?;
 
     let template = "{spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}";

@@ -74,7 +74,8 @@ impl TenantCluster {
             new.pooled = true;
             return Ok(new);
         };
-        for kind in ["Pod", "Service", "EndpointSlice", "ConfigMap", "Secret", "Event", "Node", "Lease"] {
+        let kinds = "Pod Service EndpointSlice ConfigMap Secret Event Node Lease Ingress NetworkPolicy";
+        for kind in kinds.split(' ') {
             for object in cluster.list(kind, "")? {
                 let (namespace, name) = (text(&object["metadata"]["namespace"]), name_of(&object));
                 if name == "kubernetes" || (namespace == "kube-system" && kind != "Service") {

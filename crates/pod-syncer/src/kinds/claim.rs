@@ -52,6 +52,11 @@ pub(super) async fn are_usable(cx: &Context<'_>, user: &Object, own: &[String]) 
         }
         let about = |Refusal { reason, message }| Refusal::new(reason, format!("claim {name:?}: {message}"));
         if !claim::is_usable(tenant.as_ref(), cx.host(Claim).ours("", &key).as_deref()).map_err(about)? {
+            // A claim that is refused will never be in step, and its user should say so.
+            let is_new = |claim: &Object| !claim.is_terminating() && cx.host(Claim).ours("", &claim.key()).is_none();
+            if let Some(claim) = tenant.filter(|claim| is_new(claim) && cx.knows(Side::Host, StorageClass)) {
+                claim::translate(&cx.settings, &storage_class::offer(cx), &claim).map_err(about)?;
+            }
             return Ok(false);
         }
     }
