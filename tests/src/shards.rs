@@ -7,6 +7,13 @@ use serde_json::Value;
 
 use crate::{Binary, Cluster, Request, User};
 
+/// Quick to hand over, and patient with a busy machine.
+const TIMES: [&str; 3] = [
+    "--leader-election-retry-period=500ms",
+    "--leader-election-renew-deadline=30s",
+    "--leader-election-lease-duration=35s",
+];
+
 /// One process for each of N shards.
 pub struct Shards<'a> {
     cluster: &'a Cluster,
@@ -19,7 +26,7 @@ impl<'a> Shards<'a> {
         let spawn = |index| {
             let (count, index) = (format!("--shards={count}"), format!("--shard={index}"));
             let election = ["--leader-elect", "--leader-election-namespace", leases, &count, &index];
-            let args = [&election[..], &["--leader-election-retry-period=500ms"], args].concat();
+            let args = [&election[..], &TIMES, args].concat();
             Binary::spawn(name, cluster.url(), &User::new_admin()?, &args)
         };
         let members = (0..count).map(spawn).collect::<Result<Vec<_>>>()?;

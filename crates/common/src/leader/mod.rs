@@ -124,7 +124,8 @@ impl Elector {
         let (mut round, mut rounds) = (self.attempt_joint(false).await, 0_u32);
         loop {
             match round {
-                Ok(Round::Held) if sent.elapsed() < self.renew_deadline => return Ok(sent),
+                // After a slower round, too little time would be left for the first renewal.
+                Ok(Round::Held) if sent.elapsed() < self.renew_deadline / 2 => return Ok(sent),
                 Ok(Round::Lost(loss)) => return Err(loss),
                 _ => sleep(pauses.delay(rounds)).await,
             }
