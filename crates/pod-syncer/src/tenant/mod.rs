@@ -227,7 +227,7 @@ impl<R: Record> Supervisor<R> {
         }
         if leading && !is_announced && pinned.is_some() && pinned != declared.status.cluster_uid {
             let status = VirtualClusterStatus { cluster_uid: pinned, ..declared.status.clone() };
-            return self.record.write_status(&declared.status, &status).await.map(|()| Duration::ZERO);
+            return self.record.write_status(&declared.status, &status).await.map(|()| HEARTBEAT);
         }
         let may_publish = leading && duplicate.is_none() && pinned.is_some();
         let serving = self.servers.maintain(settings.as_deref().filter(|_| may_publish)).await;
