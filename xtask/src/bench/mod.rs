@@ -19,8 +19,8 @@ use serde_json::Value;
 use tests::{BINARIES, cargo, output, repository, without_cargo_variables};
 
 use self::driver::Fleet;
-use self::loads::{Choice, Load};
-use self::report::{Machine, Results, Series, Subject};
+use self::loads::{Choice, Plan};
+use self::report::{Machine, Results, Series};
 use self::trial::Trial;
 use crate::run;
 
@@ -119,44 +119,51 @@ fn start_over_optimised() -> Result<()> {
     Err(driver.args(std::env::args_os().skip(1)).env("FLOTILLA_BIN_DIR", binaries).exec().into())
 }
 
+/// A load that fails is reported, and the others still run.
 fn measure(options: &Options, results: &mut Results) -> Result<()> {
     crate::program_folders()?;
     tests::set_patience(options.timeout);
-    let (machine, mut fleet) = (Machine::describe()?, Fleet::new(options.clusters.into()));
+    let (mut fleet, mut failed) = (Fleet::new(options.clusters.into()), Vec::new());
     let choices = if options.loads.is_empty() { Choice::value_variants() } else { &options.loads };
     for plan in choices.iter().flat_map(|choice| choice.plans()) {
-        eprintln!("{}: preparing", plan.name);
-        let clusters = if plan.needs_fleet { fleet.start()? } else { fleet.stop() };
-        let mut load = (plan.prepare)(options, clusters).with_context(|| format!("preparing {}", plan.name))?;
-        let mut series = Series {
-            load: plan.name.to_owned(),
-            scale: options.scale,
-            clusters: plan.needs_fleet.then_some(options.clusters),
-            controller_args: options.controller_arg.clone(),
-            machine: machine.clone(),
-            runs: Vec::new(),
-        };
-        if options.append {
-            series.runs = results.earlier_runs(&series)?;
-        }
-        for round in 1..=options.rounds {
-            for subject in load.subjects().into_iter().filter(|subject| *subject != Subject::Floor || !options.no_floor)
-            {
-                eprintln!("{}: round {round} of {}, {subject}", plan.name, options.rounds);
-                series.runs.push(
-                    take_turn(load.as_mut(), subject, options).with_context(|| format!("{}, {subject}", plan.name))?,
-                );
+        match take_turns(&plan, options, &mut fleet, results) {
+            Ok(series) => println!("{}", report::figures(&series)),
+            Err(error) => {
+                eprintln!("{} failed: {error:#}", plan.name);
+                failed.push(plan.name);
             }
-            results.merge(series.clone());
-            results.write(&options.results)?;
         }
-        println!("{}", report::figures(&series));
     }
+    ensure!(failed.is_empty(), "these loads failed: {}", failed.join(", "));
     Ok(())
 }
 
-fn take_turn(load: &mut dyn Load, subject: Subject, options: &Options) -> Result<report::Run> {
-    let mut trial = Trial::new(subject, options);
-    load.run(&mut trial).inspect_err(|_| eprintln!("{}", trial.end_of_log()))?;
-    trial.finish()
+/// Saves each round that is complete.
+fn take_turns(plan: &Plan, options: &Options, fleet: &mut Fleet, results: &mut Results) -> Result<Series> {
+    let mut series = Series {
+        load: plan.name.to_owned(),
+        scale: options.scale,
+        clusters: plan.needs_fleet.then_some(options.clusters),
+        controller_args: options.controller_arg.clone(),
+        machine: Machine::describe()?,
+        runs: Vec::new(),
+    };
+    if options.append {
+        series.runs = results.earlier_runs(&series)?;
+    }
+    eprintln!("{}: preparing", plan.name);
+    let mut load = (plan.prepare)(options, if plan.needs_fleet { fleet.start()? } else { fleet.stop() })?;
+    let mut subjects = load.subjects();
+    subjects.retain(|subject| !(options.no_floor && subject.is_floor()));
+    for round in 1..=options.rounds {
+        for &subject in &subjects {
+            eprintln!("{}: round {round} of {}, {subject}", plan.name, options.rounds);
+            let mut trial = Trial::new(subject, options);
+            load.run(&mut trial).inspect_err(|_| eprintln!("{}", trial.end_of_log()))?;
+            series.runs.push(trial.finish()?);
+        }
+        results.merge(series.clone());
+        results.write(&options.results)?;
+    }
+    Ok(series)
 }

@@ -92,6 +92,12 @@ impl Wire {
         }
     }
 
+    /// Server-side apply into the collection at `path`.
+    pub(crate) fn apply(&self, path: &str, object: &Value) -> Result<()> {
+        let name = object["metadata"]["name"].as_str().context("the object has no name")?;
+        self.write("PATCH", &format!("{path}/{name}"), "application/apply-patch+yaml", object).map(drop)
+    }
+
     pub(crate) fn merge(&self, path: &str, patch: &Value) -> Result<()> {
         self.write("PATCH", path, "application/merge-patch+json", patch).map(drop)
     }
@@ -126,7 +132,7 @@ impl Wire {
 
     fn write(&self, method: &str, path: &str, media: &str, body: &Value) -> Result<Vec<u8>> {
         // As the controllers do, since looking for unknown fields costs the server a second decoding.
-        bytes(self.send(method, &format!("{path}?fieldValidation=Ignore"), Some((media, body)))?)
+        bytes(self.send(method, &format!("{path}?fieldManager=bench&fieldValidation=Ignore"), Some((media, body)))?)
     }
 
     fn send(&self, method: &str, path: &str, body: Option<(&str, &Value)>) -> Result<Body> {

@@ -86,6 +86,7 @@ enum Depth {
     Divided,
 }
 
+const WITH_FLOORS: [Subject; 3] = [Subject::Flotilla, Subject::Floor, Subject::PostFloor];
 const DIVIDED: [Subject; 2] = [Subject::Flotilla, Subject::Shards];
 
 /// A server that is filled once, and put back for each further turn.
@@ -113,6 +114,11 @@ impl Seeded {
         }
         Ok(wire)
     }
+}
+
+/// How a floor creates an object whose fields the job must own.
+fn own(floor: Subject, wire: &Wire, path: &str, object: &Value) -> Result<()> {
+    if floor == Subject::PostFloor { wire.create(path, object).map(drop) } else { wire.apply(path, object) }
 }
 
 fn named(name: &str) -> Value {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tests::{Proxy, User, scenes};
 
-use super::{DIVIDED, Load, NAMESPACE, check_all, clear, core, ensure_namespace};
+use super::{DIVIDED, Load, NAMESPACE, WITH_FLOORS, check_all, clear, core, ensure_namespace, own};
 use crate::bench::driver::{CONNECTIONS, Object, Server, Watch, Wire, in_parallel};
 use crate::bench::report::Subject;
 use crate::bench::trial::Trial;
@@ -34,14 +34,16 @@ struct Spoke {
 
 impl Load for FanOut<'_> {
     fn subjects(&self) -> Vec<Subject> {
-        vec![Subject::Flotilla, Subject::Floor]
+        WITH_FLOORS.into()
     }
 
     fn run(&mut self, trial: &mut Trial) -> Result<()> {
         let (mut hub, proxy) = (Hub::start(trial, self.0)?, Proxy::start(&self.0[0])?);
         let urls: Vec<_> = [proxy.url()].into_iter().chain(self.0[1..].iter().map(|spoke| spoke.url())).collect();
-        if trial.subject() == Subject::Floor {
-            trial.phase("cold", |trial| floor(&urls, hub.editions.len()).and_then(|()| hub.converged(trial)))?;
+        if trial.subject().is_floor() {
+            trial.phase("cold", |trial| {
+                floor(trial.subject(), &urls, hub.editions.len()).and_then(|()| hub.converged(trial))
+            })?;
             return hub.check();
         }
         hub.add_rule("fleet", &urls)?;
@@ -174,12 +176,12 @@ impl Hub {
 }
 
 /// One write for each replica, with a connection to each spoke.
-fn floor(urls: &[&str], count: usize) -> Result<()> {
+fn floor(subject: Subject, urls: &[&str], count: usize) -> Result<()> {
     let (sources, path): (Vec<_>, _) =
         ((0..count).map(|number| source(number, 0)).collect(), core(NAMESPACE, "configmaps"));
     in_parallel(urls.len(), urls.len(), |spoke| {
         let wire = Wire::new(&User::new_admin()?.kubeconfig(urls[spoke]))?;
-        sources.iter().try_for_each(|source| wire.create(&path, source).map(drop))
+        sources.iter().try_for_each(|source| own(subject, &wire, &path, source))
     })
 }
 
@@ -190,5 +192,6 @@ fn name(number: usize) -> String {
 
 fn source(number: usize, edition: usize) -> Value {
     let data = json!({"edition": edition.to_string(), "text": format!("{number:08}").repeat(128)});
-    json!({"metadata": {"name": name(number), "labels": {"share": "true"}}, "data": data})
+    let metadata = json!({"name": name(number), "labels": {"share": "true"}});
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})
 }

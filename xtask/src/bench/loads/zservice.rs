@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use tests::{Binary, Scratch, output};
 
-use super::{DIVIDED, Depth, Load, NAMESPACES, SAMPLES, Seeded, check_all, ensure_namespace};
+use super::{DIVIDED, Depth, Load, NAMESPACES, SAMPLES, Seeded, WITH_FLOORS, check_all, ensure_namespace, own};
 use crate::bench::Options;
 use crate::bench::driver::{CONNECTIONS, Object, Server, Watch, Wire, in_parallel};
 use crate::bench::report::Subject;
@@ -29,8 +29,9 @@ struct Services {
 }
 
 struct Writes {
+    revision: Value,
     /// Each with the path of its collection.
-    children: [(String, Value); 3],
+    children: [(String, Value); 2],
     status: Value,
 }
 
@@ -50,7 +51,7 @@ pub(super) fn prepare(options: &Options, depth: Depth) -> Result<Box<dyn Load>> 
 
 impl Load for Services {
     fn subjects(&self) -> Vec<Subject> {
-        if self.depth == Depth::Whole { vec![Subject::Flotilla, Subject::Floor] } else { DIVIDED.into() }
+        if self.depth == Depth::Whole { WITH_FLOORS.into() } else { DIVIDED.into() }
     }
 
     fn run(&mut self, trial: &mut Trial) -> Result<()> {
@@ -62,7 +63,7 @@ impl Load for Services {
         trial.set("objects", self.count as f64);
         trial.phase("cold", |trial| {
             match trial.subject() {
-                Subject::Floor => self.floor(&Wire::new(&server.counted_kubeconfig()?)?)?,
+                floor if floor.is_floor() => self.floor(floor, &Wire::new(&server.counted_kubeconfig()?)?)?,
                 _ => trial.start("zservice", server, &[])?,
             }
             trial.wait(&reported, 0..self.count, |_, is_reported| *is_reported)
@@ -109,10 +110,11 @@ impl Services {
     }
 
     /// The revision, each child and one status.
-    fn floor(&self, wire: &Wire) -> Result<()> {
+    fn floor(&self, subject: Subject, wire: &Wire) -> Result<()> {
         in_parallel(CONNECTIONS, self.needed.len(), |number| {
-            let Writes { children, status } = &self.needed[number];
-            children.iter().try_for_each(|(path, child)| wire.create(path, child).map(drop))?;
+            let Writes { revision, children, status } = &self.needed[number];
+            wire.create(&collection("/apis/apps/v1", number, "controllerrevisions"), revision)?;
+            children.iter().try_for_each(|(path, child)| own(subject, wire, path, child))?;
             wire.merge(&format!("{}/{}/status", collection(ZELDA, number, "zservices"), name(number)), status)
         })
     }
@@ -143,11 +145,10 @@ fn learn(wire: &Wire, count: usize) -> Result<Vec<Writes>> {
             child["metadata"]["ownerReferences"] = revision["metadata"]["ownerReferences"].clone();
         }
         let children = [
-            (collection("/apis/apps/v1", number, "controllerrevisions"), revision),
             (collection("/apis/apps/v1", number, "deployments"), deployment),
             (collection("/api/v1", number, "services"), ports),
         ];
-        Ok(Writes { children, status: json!({"status": service.status}) })
+        Ok(Writes { revision, children, status: json!({"status": service.status}) })
     };
     let mut services: Vec<Object> = wire.list(ZSERVICES)?;
     services.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));

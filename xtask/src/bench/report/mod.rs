@@ -58,7 +58,7 @@ pub(super) struct Run {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum Subject {
     Flotilla,
     /// Our controller as [`SHARDS`] processes.
@@ -66,6 +66,14 @@ pub(super) enum Subject {
     Peer,
     /// A bare client that sends only the writes that the job cannot do without.
     Floor,
+    /// The same, but it creates by POST what the floor applies, and so could not later remove a field.
+    PostFloor,
+}
+
+impl Subject {
+    pub(super) fn is_floor(self) -> bool {
+        matches!(self, Self::Floor | Self::PostFloor)
+    }
 }
 
 impl fmt::Display for Subject {
@@ -75,6 +83,7 @@ impl fmt::Display for Subject {
             Self::Shards => write!(f, "{SHARDS} shards"),
             Self::Peer => f.write_str("peer"),
             Self::Floor => f.write_str("floor"),
+            Self::PostFloor => f.write_str("floor by POST"),
         }
     }
 }
