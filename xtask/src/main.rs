@@ -7,6 +7,7 @@ mod dashboard;
 mod demo;
 mod dist;
 mod e2e;
+mod fuzz;
 mod generate;
 
 use std::collections::BTreeSet;
@@ -40,6 +41,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
     /// Measure release binaries under load, in turns with a peer and with a bare client
     Bench(bench::Options),
     /// Get etcd and the Kubernetes programs, and print their folders in the form of PATH
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
         Task::E2e { prepare: true } => e2e::prepare().map(drop),
         Task::E2e { prepare: false } => e2e::e2e(),
         Task::Test { kubernetes, tenant_kubernetes, args } => test(kubernetes, tenant_kubernetes, &args),
+        Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::Programs => program_folders().map(|folders| println!("{folders}")),
     };
     match outcome {

@@ -86,14 +86,16 @@ impl Discovery {
             Err(error) if error.code() == Some(404) => Vec::new(),
             answer => answer?.decode::<APIResourceList>()?.resources,
         };
+        let mut subresources = HashMap::<_, Vec<_>>::new();
+        for (parent, name) in resources.iter().filter_map(|resource| resource.name.split_once('/')) {
+            subresources.entry(parent).or_default().push(name.to_owned());
+        }
         let served = |resource: &APIResource| {
-            let own =
-                |other: &APIResource| Some(other.name.strip_prefix(&resource.name)?.strip_prefix('/')?.to_owned());
             let kind = Kind::namespaced(api_version, &resource.kind, &resource.name);
             Arc::new(Served {
                 kind: Kind { namespaced: resource.namespaced, ..kind },
                 verbs: resource.verbs.clone(),
-                subresources: resources.iter().filter_map(own).collect(),
+                subresources: subresources.remove(resource.name.as_str()).unwrap_or_default(),
             })
         };
         Ok(resources.iter().filter(|resource| !resource.name.contains('/')).map(served).collect())

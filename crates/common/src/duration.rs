@@ -33,7 +33,9 @@ fn nanoseconds(text: &str) -> Option<u128> {
         let (unit, tail) = tail.split_at(tail.find(numeric).unwrap_or(tail.len()));
         let scale = UNITS.iter().find(|(name, _)| *name == unit)?.1;
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+        // Further digits are worth less than a nanosecond, and would overflow.
+        let (fraction, surplus) = fraction.split_at(fraction.len().min(18));
+        let digits: u128 = format!("{whole}{fraction}").parse().ok().filter(|_| !surplus.contains('.'))?;
         let divisor = 10_u128.checked_pow(fraction.len().try_into().ok()?)?;
         total = total.checked_add(digits.checked_mul(scale)? / divisor)?;
         if tail.is_empty() {
@@ -52,6 +54,12 @@ mod tests {
         for (text, millis) in [("0", 0), ("250ms", 250), ("1m30s", 90_000), ("1.5h", 5_400_000), (".5s", 500)] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
+    }
+
+    #[test]
+    fn a_fraction_may_have_any_length() {
+        assert_eq!(parse(&format!("1.{}s", "3".repeat(50))), Ok(Duration::from_nanos(1_333_333_333)));
+        assert!(parse(&format!("1.{}.3s", "3".repeat(50))).is_err());
     }
 
     #[test]

@@ -40,6 +40,8 @@ mod events;
 mod failure;
 pub mod finalizer;
 pub mod flags;
+#[cfg(test)]
+mod fuzz;
 pub mod hash;
 pub mod json;
 mod key;

@@ -1,8 +1,8 @@
 //! `rb-status aggregate`: the controller's decisions for objects in files, without a cluster.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use common::manifest::{self, Document};
@@ -45,24 +45,54 @@ struct Report {
     status: Option<Value>,
 }
 
+/// A binding, and the items that its status has.
+type GivenBinding = (Scope, Binding, Vec<Item>);
+
 /// The objects of the files, by their part in the job.
 #[derive(Default)]
 struct Objects {
-    bindings: Vec<(Scope, Binding, Vec<Item>)>,
+    bindings: Vec<GivenBinding>,
     works: Vec<Work>,
     customizations: Vec<Customization>,
     configurations: Vec<WebhookConfiguration>,
     others: Vec<(Identity, Map<String, Value>)>,
 }
 
-pub(crate) fn run(args: Args) -> Result<()> {
-    let mut documents = Vec::new();
-    for path in &args.files {
-        let found = manifest::read(std::slice::from_ref(path))?;
-        if found.is_empty() {
-            eprintln!("warning: {} holds no object", path.display());
+/// Finds a template's bindings and Works without a search through all of them.
+#[derive(Default)]
+struct Index<'a> {
+    bindings: HashMap<&'a Identity, Vec<&'a GivenBinding>>,
+    /// Positions in [`Objects::works`].
+    works_by_id: HashMap<(Scope, &'a str), Vec<usize>>,
+    works_by_manifest: HashMap<&'a Identity, Vec<usize>>,
+}
+
+impl<'a> Index<'a> {
+    fn new(objects: &'a Objects) -> Self {
+        let mut index = Self::default();
+        for binding in &objects.bindings {
+            index.bindings.entry(&binding.1.spec.template).or_default().push(binding);
         }
-        documents.extend(found);
+        for (position, work) in objects.works.iter().enumerate() {
+            for id in Scope::ALL.into_iter().filter_map(|scope| Some((scope, work.ids.get(scope)?))) {
+                index.works_by_id.entry(id).or_default().push(position);
+            }
+            for manifest in work.manifests.iter().flatten() {
+                index.works_by_manifest.entry(&manifest.identity).or_default().push(position);
+            }
+        }
+        index
+    }
+}
+
+pub(crate) fn run(args: Args) -> Result<()> {
+    let documents = manifest::read(&args.files)?;
+    let sources: HashSet<_> = documents.iter().map(|document| Path::new(&document.file)).collect();
+    let fruitful: HashSet<_> = sources.iter().flat_map(|file| [Some(*file), file.parent()]).flatten().collect();
+    for file in args.files.iter().map(|path| manifest::name_of(path)) {
+        if !fruitful.contains(Path::new(&file)) {
+            eprintln!("warning: {file} holds no object");
+        }
     }
     let objects = Objects::sort(documents)?;
     let reports = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(objects.reports())?;
@@ -134,10 +164,10 @@ impl Objects {
     /// One report for each object that a binding or a Work names.
     async fn reports(&self) -> Result<Vec<Report>> {
         let interpreters = Interpreters::new(&self.customizations, &self.configurations, Printing::ToStderr);
-        let mut reports = Vec::new();
+        let (index, mut reports) = (Index::new(self), Vec::new());
         for (identity, object) in &self.others {
-            let Some((items, awaits_clusters)) = self.items_of(identity) else { continue };
-            self.warn_if_replaced(identity, object);
+            let Some((items, awaits_clusters)) = self.items_of(&index, identity) else { continue };
+            Self::warn_if_replaced(&index, identity, object);
             let template = Template::keep_whole(object.clone(), &identity.type_name);
             let (rule, status) = match interpreters.find(&identity.type_name) {
                 Some(interpreter) => {
@@ -164,14 +194,16 @@ impl Objects {
     }
 
     /// A template's items and whether more are awaited: from its Works if any are given, or else from its binding.
-    fn items_of(&self, template: &Identity) -> Option<(Vec<Item>, bool)> {
-        let binding = self.bindings.iter().find(|(_, binding, _)| binding.spec.template == *template);
+    fn items_of(&self, index: &Index<'_>, template: &Identity) -> Option<(Vec<Item>, bool)> {
+        let binding = index.bindings.get(template).and_then(|bindings| bindings.first().copied());
         let id = binding.and_then(|(scope, binding, _)| Some((*scope, binding.ids.get(*scope)?)));
+        let candidates = [id.and_then(|id| index.works_by_id.get(&id)), index.works_by_manifest.get(template)];
+        let candidates: BTreeSet<_> = candidates.into_iter().flatten().flatten().collect();
         let belongs = |work: &&Work| match id {
             Some((scope, id)) if work.ids.get(scope).is_some() => work.ids.get(scope) == Some(id),
             _ => work.manifests.iter().flatten().any(|manifest| manifest.identity == *template),
         };
-        let works: Vec<_> = self.works.iter().filter(belongs).collect();
+        let works: Vec<_> = candidates.into_iter().map(|position| &self.works[*position]).filter(belongs).collect();
         let items = if works.is_empty() {
             binding?.2.clone()
         } else {
@@ -184,10 +216,10 @@ impl Objects {
         Some((items, awaits_clusters))
     }
 
-    fn warn_if_replaced(&self, template: &Identity, object: &Map<String, Value>) {
+    fn warn_if_replaced(index: &Index<'_>, template: &Identity, object: &Map<String, Value>) {
         let Some(uid) = object.get("metadata").and_then(|metadata| metadata["uid"].as_str()) else { return };
-        let mut specs = self.bindings.iter().map(|(_, binding, _)| &binding.spec);
-        if specs.any(|spec| spec.template == *template && !["", uid].contains(&&*spec.template_uid)) {
+        let mut specs = index.bindings.get(template).into_iter().flatten().map(|(_, binding, _)| &binding.spec);
+        if specs.any(|spec| !["", uid].contains(&&*spec.template_uid)) {
             eprintln!(
                 "warning: the controller would skip {template}: its binding's spec.resource.uid is another object's"
             );
@@ -196,9 +228,10 @@ impl Objects {
 
     /// A mistyped target or field would otherwise only show as an unexpected rule.
     fn warn_of_unused_customizations(&self) {
+        let kinds: HashSet<_> = self.others.iter().map(|(identity, _)| &identity.type_name).collect();
         for customization in &self.customizations {
             let (name, target) = (&customization.metadata.name, customization.target());
-            if !self.others.iter().any(|(identity, _)| identity.type_name == *target) {
+            if !kinds.contains(target) {
                 eprintln!(
                     "warning: {CUSTOMIZATION_KIND} {name} is unused: no template is of its spec.target, {target}"
                 );

@@ -1,14 +1,13 @@
 //! Reading and writing objects of one kind.
 
 use http::Method;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::url::{Query, collection_path, object_path};
-use super::{ApiError, Call, Client, Details, Reply, Status};
-use crate::json::DecodeError;
+use super::{ApiError, Call, Client, Cursor, Details, Page, Reply, Status};
+use crate::json::count_nodes;
 use crate::{Key, Kind, Selector};
 
 const JSON: &str = "application/json";
@@ -58,36 +57,6 @@ pub enum Deleted {
     Accepted,
     /// Nothing has that name.
     AlreadyGone,
-}
-
-/// One page of a list.
-#[derive(Deserialize)]
-pub(crate) struct Page<'a> {
-    kind: String,
-    pub(crate) metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct PageMeta {
-    #[serde(default)]
-    pub(crate) resource_version: String,
-    #[serde(default, rename = "continue")]
-    pub(crate) next: String,
-}
-
-impl<'a> Page<'a> {
-    /// Any other JSON with status 200 must not pass for an empty list.
-    pub(crate) fn parse(reply: &'a Reply) -> Result<Self, ApiError> {
-        let page = serde_json::from_slice::<Self>(reply.bytes()).ok().filter(|page| page.kind.ends_with("List"));
-        page.ok_or_else(|| DecodeError::of_whole("is not a complete list").into())
-    }
-
-    pub(crate) fn items(&self) -> impl Iterator<Item = &'a [u8]> {
-        self.items.iter().flatten().map(|item| item.get().as_bytes())
-    }
 }
 
 impl Api {
@@ -163,16 +132,25 @@ impl Api {
         fields: &[(&str, &str)],
     ) -> Result<Vec<T>, ApiError> {
         const MAX_PAGES: usize = 2000;
+        // Unlike a cache, this holds whole objects.
+        const MAX_REMOTE_BYTES: usize = 64 << 20;
+        const MAX_REMOTE_NODES: usize = 1_000_000;
         let query = Query::selecting(labels, fields).with("limit", "500");
-        let (mut items, mut next) = (Vec::new(), String::new());
+        let (mut items, mut cursor, mut bytes, mut nodes) = (Vec::new(), Cursor::default(), 0, 0);
         for _ in 0..MAX_PAGES {
-            let reply = self.page(namespace, &query.clone().with("continue", &next)).await?;
+            let reply = self.page(namespace, &query.clone().with("continue", cursor.token())).await?;
+            if self.client.is_remote() {
+                (bytes, nodes) = (bytes + reply.bytes().len(), nodes + count_nodes(reply.bytes()));
+                if bytes > MAX_REMOTE_BYTES || nodes > MAX_REMOTE_NODES {
+                    let limit = format!("{} MiB or {MAX_REMOTE_NODES} keys and values", MAX_REMOTE_BYTES >> 20);
+                    return Err(ApiError::TooLarge(format!("{limit} in a list of {}", self.kind)));
+                }
+            }
             let page = Page::parse(&reply)?;
             for item in page.items() {
                 items.push(crate::json::decode(item)?);
             }
-            next = page.metadata.next;
-            if next.is_empty() {
+            if !cursor.advance(&page)? {
                 return Ok(items);
             }
         }
@@ -239,7 +217,7 @@ impl Api {
     }
 
     pub(crate) async fn page(&self, namespace: Option<&str>, query: &Query) -> Result<Reply, ApiError> {
-        let call = Call::new(Method::GET, query.after(collection_path(&self.kind, namespace)?));
+        let call = Call::new(Method::GET, query.after(collection_path(&self.kind, namespace)?)).for_page();
         let call = if self.metadata_only { call.accept(METADATA_LIST) } else { call };
         self.client.call(call).await.map_err(|error| self.explain(error))
     }

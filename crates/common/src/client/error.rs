@@ -81,15 +81,22 @@ pub struct Cause {
 
 impl Status {
     const MAX_MESSAGE_BYTES: usize = 2048;
+    const MAX_CAUSES: usize = 100;
 
     /// A body that is no `Status` is dropped: it may be anything, and we must not repeat it.
     pub(crate) fn from_answer(code: u16, body: &[u8]) -> Self {
-        let status = serde_json::from_slice::<Self>(body).ok().filter(|status| status.code == code);
+        let status = crate::json::decode::<Self>(body).ok().filter(|status| status.code == code);
         let mut status = status.unwrap_or(Self { code, ..Self::default() });
-        status.message = match status.message.as_str() {
-            "" => format!("the server answered with HTTP status {code}"),
-            message => truncate(message, Self::MAX_MESSAGE_BYTES),
-        };
+        if status.message.is_empty() {
+            status.message = format!("the server answered with HTTP status {code}");
+        }
+        let Self { reason, message, details: Details { name, kind, causes, .. }, .. } = &mut status;
+        causes.truncate(Self::MAX_CAUSES);
+        causes.shrink_to_fit();
+        let of_causes = causes.iter_mut().flat_map(|cause| [&mut cause.reason, &mut cause.field, &mut cause.message]);
+        for text in [reason, message, name, kind].into_iter().chain(of_causes) {
+            *text = truncate(text, Self::MAX_MESSAGE_BYTES);
+        }
         status
     }
 

@@ -10,7 +10,7 @@ use kube::config::{AuthInfo, Cluster, ExecConfig, ExecInteractiveMode, Kubeconfi
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::manifest;
+use crate::manifest::{Allowance, ParseError};
 
 /// Why a kubeconfig cannot be used. Never quotes it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +60,8 @@ fn is_set(field: &Option<String>) -> bool {
 impl KubeconfigPolicy {
     /// The configuration for the current context of `kubeconfig`. Reads no file and runs no program.
     pub fn load(&self, kubeconfig: &[u8]) -> Result<kube::Config, KubeconfigError> {
-        let kubeconfig = parse(kubeconfig)?;
+        // A Secret holds 1 MiB at most.
+        let kubeconfig = parse(kubeconfig, 1 << 20, 50_000)?;
         let (_, cluster, user) = select(&kubeconfig, None)?;
         self.check_fields(cluster, user)?;
         let server = server_url(cluster)?;
@@ -101,7 +102,10 @@ impl KubeconfigPolicy {
         // A missing space after a colon turns a field and its secret value into one unknown key.
         let mut unknown = cluster.other.keys().chain(user.other.keys());
         unknown.next().map_or(Ok(()), |field| {
-            Err(refused(field.split([':', ' ', '=']).next().unwrap_or_default(), "it is not known; remove it"))
+            Err(refused(
+                field.split(|c: char| ": =".contains(c) || c.is_control()).next().unwrap_or_default(),
+                "it is not known; remove it",
+            ))
         })
     }
 
@@ -163,16 +167,14 @@ impl KubeconfigPolicy {
     }
 }
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Kubeconfig, KubeconfigError> {
-    const MAX_BYTES: usize = 8 << 20;
-    if bytes.len() > MAX_BYTES {
-        return Err(invalid("it is larger than 8 MiB"));
-    }
-    let text = manifest::text(bytes).map_err(|error| invalid(format!("it is {error}")))?;
-    let mut documents = manifest::documents(&text).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-        invalid(format!("it is not valid YAML or JSON{}", place.unwrap_or_default()))
-    })?;
+pub(super) fn parse(bytes: &[u8], max_bytes: usize, max_nodes: usize) -> Result<Kubeconfig, KubeconfigError> {
+    // Twice what extensions need. This runs on a worker thread, whose stack is small.
+    const MAX_DEPTH: usize = 24;
+    let mut documents =
+        Allowance::new(max_bytes, max_nodes, MAX_DEPTH).documents(bytes).map_err(|error| match error {
+            ParseError::Malformed { summary, .. } => invalid(format!("it is {summary}")),
+            other => invalid(format!("it is {other}")),
+        })?;
     documents.retain(|document| !document.is_null());
     match &documents[..] {
         [] => Err(invalid("it is empty")),
@@ -209,9 +211,14 @@ pub(super) fn select<'a>(
 pub(super) fn server_url(cluster: &Cluster) -> Result<http::Uri, KubeconfigError> {
     let text = cluster.server.as_deref().unwrap_or_default();
     let is_plain = |url: &http::Uri| {
-        let has_host = url.host().is_some_and(|host| !host.is_empty());
-        let has_user = url.authority().is_some_and(|authority| authority.as_str().contains('@'));
-        matches!(url.scheme_str(), Some("http" | "https")) && has_host && !has_user && url.query().is_none()
+        let (host, authority) = (url.host().unwrap_or_default(), url.authority().map_or("", |whole| whole.as_str()));
+        // A port that is no number would count as none, and so lead to whatever listens on the default one.
+        let is_only_address = match authority.strip_prefix(host) {
+            Some("" | ":") => true,
+            rest => rest.and_then(|rest| rest.strip_prefix(':')).is_some_and(|port| port.parse::<u16>().is_ok()),
+        };
+        let has_host = !host.is_empty() && (host.starts_with('[') || !host.contains(['[', ']']));
+        matches!(url.scheme_str(), Some("http" | "https")) && has_host && is_only_address && url.query().is_none()
     };
     let url = text.parse().ok().filter(|url| text.len() <= 2048 && is_plain(url));
     url.ok_or_else(|| invalid("its server is not a URL of the form https://HOST:PORT"))

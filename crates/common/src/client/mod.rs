@@ -3,9 +3,11 @@
 //! [`Client`] adds what kube's own leaves out: deadlines, socket options, bounded answers, metrics, and a gate that
 //! refuses writes unless this replica leads.
 
+mod allowance;
 mod api;
 mod error;
 mod kubeconfig;
+mod list;
 mod relay;
 mod source;
 mod transport;
@@ -17,25 +19,28 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::Instant;
 
-pub(crate) use self::api::Page;
+use self::allowance::Allowance;
 pub use self::api::{Api, DeleteOptions, Deleted, Patch};
 pub use self::error::{ApiError, Cause, Details, Status};
 pub use self::kubeconfig::{KubeconfigError, KubeconfigPolicy};
+pub(crate) use self::list::{Cursor, Page};
 pub(crate) use self::source::home_config;
 pub use self::transport::tls_provider;
 pub(crate) use self::url::{Query, group_version_path};
 use crate::Kind;
+use crate::json::MAX_OBJECT_BYTES;
 use crate::leader::Gate;
 use crate::metrics::RequestMetrics;
 use crate::text::error_chain;
 
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+const MAX_PAGE_BYTES: usize = 64 << 20;
+const LARGE_ANSWER_BYTES: usize = 2 << 20;
 const MAX_REFUSAL_BYTES: usize = 4 << 20;
 const MAX_IN_FLIGHT: usize = 64;
 const THROTTLED_RETRIES: u32 = 2;
@@ -49,6 +54,8 @@ pub struct Client {
     /// `None` lets every write through.
     gate: Option<Gate>,
     retries: u32,
+    /// `None` for our own cluster.
+    allowance: Option<Arc<Allowance>>,
 }
 
 struct Shared {
@@ -106,6 +113,7 @@ impl Client {
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             gate: None,
             retries: THROTTLED_RETRIES,
+            allowance: None,
         })
     }
 
@@ -150,6 +158,23 @@ impl Client {
     #[must_use]
     pub fn ungated(&self) -> Self {
         Self { gate: None, ..self.clone() }
+    }
+
+    /// The same pool, for a server that someone else runs: what it sends is paced, and its caches are bounded.
+    #[must_use]
+    pub fn remote(self) -> Self {
+        Self { allowance: Some(Arc::new(Allowance::new())), ..self }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.allowance.is_some()
+    }
+
+    /// Waits while a remote server has sent too much.
+    pub(crate) async fn pace(&self, bytes: usize) {
+        if let Some(allowance) = &self.allowance {
+            allowance.pace(bytes).await;
+        }
     }
 
     pub(crate) fn gated(self, gate: Gate) -> Self {
@@ -202,7 +227,7 @@ impl Client {
 
     async fn attempt(&self, call: &Call) -> Result<Reply, ApiError> {
         let response = self.send(call, self.shared.compress).await?;
-        read_body(response, MAX_ANSWER_BYTES).await.map(Reply)
+        self.read_body(response, call.max_answer_bytes).await.map(Reply)
     }
 
     async fn send(&self, call: &Call, compress: bool) -> Result<Response<Body>, ApiError> {
@@ -221,9 +246,35 @@ impl Client {
             self.shared.forbidden.notify_one();
         }
         let retry_after = response.headers().get(header::RETRY_AFTER).and_then(|text| text.to_str().ok()?.parse().ok());
-        let mut status = Status::from_answer(code.as_u16(), &read_body(response, MAX_REFUSAL_BYTES).await?);
+        let mut status = Status::from_answer(code.as_u16(), &self.read_body(response, MAX_REFUSAL_BYTES).await?);
         status.details.retry_after_seconds = retry_after.or(status.details.retry_after_seconds);
         Err(status.into())
+    }
+
+    async fn read_body(&self, response: Response<Body>, limit: usize) -> Result<Bytes, ApiError> {
+        let compressed = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+        let (mut body, mut bytes, mut turn) = (response.into_body(), Vec::new(), None);
+        while bytes.len() <= limit
+            && let Some(frame) = body.frame().await
+        {
+            bytes.extend_from_slice(&frame.map_err(|error| unreachable(&error))?.into_data().unwrap_or_default());
+            if let Some(allowance) =
+                self.allowance.as_ref().filter(|_| bytes.len() > LARGE_ANSWER_BYTES && turn.is_none())
+            {
+                turn = allowance.admit_large_answer().await;
+            }
+        }
+        if compressed && bytes.len() <= limit {
+            let packed = std::mem::take(&mut bytes);
+            let mut decoder = flate2::read::MultiGzDecoder::new(&packed[..]).take(limit as u64 + 1);
+            decoder.read_to_end(&mut bytes).map_err(|error| unreachable(&error))?;
+        }
+        if bytes.len() <= limit {
+            return Ok(bytes.into());
+        }
+        drop((bytes, body, turn));
+        self.pace(limit).await;
+        Err(ApiError::TooLarge(format!("{} MiB in one answer", limit >> 20)))
     }
 }
 
@@ -233,11 +284,16 @@ pub(crate) struct Call {
     path: String,
     accept: &'static str,
     body: Option<(&'static str, Bytes)>,
+    max_answer_bytes: usize,
 }
 
 impl Call {
     pub(crate) fn new(method: Method, path: String) -> Self {
-        Self { method, path, accept: "application/json", body: None }
+        Self { method, path, accept: "application/json", body: None, max_answer_bytes: MAX_OBJECT_BYTES }
+    }
+
+    fn for_page(self) -> Self {
+        Self { max_answer_bytes: MAX_PAGE_BYTES, ..self }
     }
 
     pub(crate) fn accept(self, accept: &'static str) -> Self {
@@ -272,20 +328,4 @@ pub(crate) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError
     }
     let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
     ApiError::Unreachable(error_chain(root))
-}
-
-async fn read_body(response: Response<Body>, limit: usize) -> Result<Bytes, ApiError> {
-    let too_large = || ApiError::TooLarge(format!("{} MiB in one answer", limit >> 20));
-    let compressed = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-    let body = Limited::new(response.into_body(), limit).collect().await.map_err(|error| {
-        if error.is::<http_body_util::LengthLimitError>() { too_large() } else { unreachable(error.as_ref()) }
-    })?;
-    let body = body.to_bytes();
-    if !compressed {
-        return Ok(body);
-    }
-    let mut plain = Vec::new();
-    let mut decoder = flate2::read::MultiGzDecoder::new(body.as_ref()).take(limit as u64 + 1);
-    decoder.read_to_end(&mut plain).map_err(|error| unreachable(&error))?;
-    if plain.len() > limit { Err(too_large()) } else { Ok(plain.into()) }
 }

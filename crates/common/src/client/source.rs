@@ -3,12 +3,19 @@
 //! The source is chosen, never guessed: falling back after a typo could aim a controller at the wrong cluster.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig};
+use secrecy::ExposeSecret;
 
 use super::kubeconfig::{parse, select, server_url};
+use crate::manifest;
+
+/// Enough for thousands of contexts.
+const MAX_BYTES: usize = 8 << 20;
+const MAX_NODES: usize = 500_000;
 
 /// `files` is a list like `PATH`, merged as kubectl does.
 pub(crate) async fn home_config(files: Option<&OsStr>, context: Option<&str>) -> Result<kube::Config> {
@@ -31,17 +38,47 @@ pub(crate) async fn home_config(files: Option<&OsStr>, context: Option<&str>) ->
 async fn from_files(files: &OsStr, context: Option<&str>) -> Result<kube::Config> {
     let mut merged = Kubeconfig::default();
     for file in std::env::split_paths(files).filter(|file| !file.as_os_str().is_empty()) {
-        let mut kubeconfig = parse(&crate::manifest::read_bytes(&file)?)?;
+        let mut kubeconfig = parse(&manifest::read_bytes(&file)?, MAX_BYTES, MAX_NODES)?;
         anchor_paths(&mut kubeconfig, file.parent().unwrap_or(Path::new("")));
+        join_wrapped_data(&mut kubeconfig);
         merged = merged.merge(kubeconfig).context("its files differ in apiVersion or kind")?;
     }
-    let (name, cluster, _) = select(&merged, context)?;
+    let (name, cluster, user) = select(&merged, context)?;
     server_url(cluster)?;
+    check_named_files(cluster, user)?;
     if cluster.proxy_url.as_deref().is_some_and(|proxy| !proxy.is_empty()) {
         bail!("it sets proxy-url, which is not supported; name a server that can be reached directly");
     }
     let options = KubeConfigOptions { context: Some(name.to_owned()), ..KubeConfigOptions::default() };
     kube::Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| anyhow!("{error}"))
+}
+
+/// kube reads them whole, however long they are.
+fn check_named_files(cluster: &Cluster, user: &AuthInfo) -> Result<()> {
+    for (field, path) in [
+        ("certificate-authority", &cluster.certificate_authority),
+        ("client-certificate", &user.client_certificate),
+        ("client-key", &user.client_key),
+        ("tokenFile", &user.token_file),
+    ] {
+        let file = path.as_ref().and_then(|path| std::fs::metadata(path).ok());
+        if file.is_some_and(|file| file.file_type().is_char_device() || file.len() > MAX_BYTES as u64) {
+            bail!("its {field} must name a file of at most {} MiB", MAX_BYTES >> 20);
+        }
+    }
+    Ok(())
+}
+
+/// `base64` breaks its output into lines, which kubectl accepts and kube does not.
+fn join_wrapped_data(kubeconfig: &mut Kubeconfig) {
+    let join = |data: &str| data.split_whitespace().collect::<String>();
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().map(join);
+    }
+    for user in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        user.client_certificate_data = user.client_certificate_data.as_deref().map(join);
+        user.client_key_data = user.client_key_data.as_ref().map(|key| join(key.expose_secret()).into());
+    }
 }
 
 /// Paths in a kubeconfig are relative to the file.

@@ -85,7 +85,7 @@ impl Runtime {
         // An allowed credential plugin, or loading the system's roots, blocks.
         let building = tokio::task::spawn_blocking(move || Client::new(config, &cluster, program));
         match tokio::time::timeout(3 * REMOTE_TIMEOUT, building).await {
-            Ok(Ok(client)) => Ok(client?.with_timeout(REMOTE_TIMEOUT).gated(self.0.lifecycle.gate.clone())),
+            Ok(Ok(client)) => Ok(client?.remote().with_timeout(REMOTE_TIMEOUT).gated(self.0.lifecycle.gate.clone())),
             _ => Err(KubeconfigError::Invalid("its credentials could not be loaded in time".to_owned())),
         }
     }

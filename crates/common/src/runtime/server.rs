@@ -16,10 +16,14 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use super::{CommonArgs, Readiness};
+use crate::Lobby;
 
 /// Clients that send or read slowly lose their connection instead of holding it.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
+/// Far below the usual 1,024 file descriptors, which the connections to API servers need too.
+const MAX_CONNECTIONS: usize = 128;
+const MAX_HEADER_BYTES: usize = 32 << 10;
 
 pub(super) struct Server {
     flag: &'static str,
@@ -31,7 +35,6 @@ pub(super) struct Server {
 pub(super) async fn bind(args: &CommonArgs, readiness: &Readiness) -> Result<Vec<Server>> {
     let probes = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(readyz));
     let probes = probes.with_state(readiness.clone());
-    let scrape = async || ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], crate::metrics::render());
     let metrics = Router::new().route("/metrics", get(scrape));
     let wanted = match (args.health_probe_bind_address.0, args.metrics_bind_address.0) {
         (Some(one), Some(other)) if one == other && one.port() != 0 => {
@@ -58,6 +61,13 @@ async fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     }
 }
 
+/// One at a time, so that a flood of scrapes leaves threads for the probes and the Lease.
+async fn scrape() -> ([(header::HeaderName, &'static str); 1], String) {
+    static TURN: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = TURN.lock().await;
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], crate::metrics::render())
+}
+
 async fn readyz(State(readiness): State<Readiness>, RawQuery(query): RawQuery) -> (StatusCode, String) {
     let verbose = form_urlencoded::parse(query.unwrap_or_default().as_bytes()).any(|(name, _)| name == "verbose");
     match readiness.report() {
@@ -72,17 +82,26 @@ impl Server {
         let address = self.listener.local_addr().ok().map(|address| address.to_string());
         tracing::info!(flag = self.flag, address, "listening");
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).keep_alive(false);
-        let mut connections = JoinSet::new();
+        http.timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(MAX_HEADER_BYTES)
+            .keep_alive(false);
+        let (lobby, mut connections) = (Lobby::new(MAX_CONNECTIONS), JoinSet::new());
         loop {
             while connections.try_join_next().is_some() {}
-            let Ok((stream, _)) = self.listener.accept().await else {
+            let Ok((stream, peer)) = self.listener.accept().await else {
                 // Usually out of file descriptors, which takes a moment to pass.
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
             let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.routes.clone()));
-            connections.spawn(tokio::time::timeout(CONNECTION_TIMEOUT, connection));
+            let seat = lobby.enter(peer.ip()).await;
+            connections.spawn(async move {
+                tokio::select! {
+                    _ = tokio::time::timeout(CONNECTION_TIMEOUT, connection) => {}
+                    () = seat.evicted() => {}
+                }
+            });
         }
     }
 }

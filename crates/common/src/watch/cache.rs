@@ -1,6 +1,7 @@
 //! The reading side of a watch.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::RwLock;
 use tokio::sync::watch;
@@ -8,10 +9,23 @@ use tokio::task::JoinSet;
 
 use super::object::{Cached, Head};
 use super::store::Store;
-use crate::json::DecodeError;
+use crate::json::{DecodeError, check_size};
 use crate::{ApiError, Key, Reply};
 
-pub(super) type Projection<T> = Box<dyn Fn(&[u8]) -> Result<T, DecodeError> + Send + Sync>;
+type Project<T> = Box<dyn Fn(&[u8]) -> Result<T, DecodeError> + Send + Sync>;
+
+/// Makes the kept part of an object from its JSON.
+pub(super) struct Projection<T> {
+    pub(super) project: Project<T>,
+    pub(super) max_nodes: AtomicUsize,
+}
+
+impl<T> Projection<T> {
+    pub(super) fn apply(&self, bytes: &[u8]) -> Result<T, DecodeError> {
+        check_size(bytes, self.max_nodes.load(Ordering::Relaxed))?;
+        (self.project)(bytes)
+    }
+}
 
 /// How far a cache can be trusted.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -10,6 +10,7 @@ mod store;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -21,7 +22,12 @@ pub use self::cache::{Cache, Change, Origin, SyncState};
 use self::cache::{Projection, Shared};
 pub use self::object::{Cached, Glance, Invalid};
 use crate::client::Query;
+use crate::json::{MAX_OBJECT_NODES, decode_any_size};
 use crate::{Api, ApiError, Client, Key, Kind, Predicate, Queue, QueueKey, Readiness, Selector, Shard};
+
+const MAX_OWN_OBJECTS: usize = 5_000_000;
+const MAX_REMOTE_OBJECTS: usize = 250_000;
+const MAX_REMOTE_BYTES: usize = 128 << 20;
 
 type ChangeHandler<T> = Box<dyn Fn(&Change<'_, T>) + Send + Sync>;
 type StateHandler = Box<dyn Fn(&SyncState) + Send + Sync>;
@@ -38,6 +44,7 @@ pub struct Watch<T> {
     fields: Vec<(String, String)>,
     page_size: usize,
     max_objects: usize,
+    max_bytes: usize,
     renew_after: Duration,
     on_change: Vec<ChangeHandler<T>>,
     on_state: Vec<StateHandler>,
@@ -65,7 +72,10 @@ impl<T: Send + Sync + 'static> Watch<T> {
         kind: &Kind,
         project: impl Fn(W) -> T + Send + Sync + 'static,
     ) -> Self {
-        let projection: Projection<T> = Box::new(move |bytes| crate::json::decode(bytes).map(&project));
+        let projection = Projection {
+            project: Box::new(move |bytes| decode_any_size(bytes).map(&project)),
+            max_nodes: MAX_OBJECT_NODES.into(),
+        };
         Self {
             shared: Arc::new(Shared::new(projection)),
             api: client.api(kind),
@@ -73,7 +83,8 @@ impl<T: Send + Sync + 'static> Watch<T> {
             labels: Selector::default(),
             fields: Vec::new(),
             page_size: 250,
-            max_objects: usize::MAX,
+            max_objects: if client.is_remote() { MAX_REMOTE_OBJECTS } else { MAX_OWN_OBJECTS },
+            max_bytes: if client.is_remote() { MAX_REMOTE_BYTES } else { usize::MAX },
             renew_after: Duration::from_secs(120),
             on_change: Vec::new(),
             on_state: Vec::new(),
@@ -138,6 +149,21 @@ impl<T: Send + Sync + 'static> Watch<T> {
     /// Goes stale, instead of growing, past this many objects.
     pub fn max_objects(mut self, objects: usize) -> Self {
         self.max_objects = objects;
+        self
+    }
+
+    /// Takes an object with more keys and values than this for one that does not decode.
+    pub fn max_nodes(self, nodes: usize) -> Self {
+        self.shared.projection.max_nodes.store(nodes, Ordering::Relaxed);
+        self
+    }
+
+    /// Goes stale, instead of growing, past `limit` bytes. `weigh` says roughly how many a kept part holds.
+    ///
+    /// By default a remote cluster's cache has a limit towards which only names and unreadable objects count.
+    pub fn max_bytes(mut self, limit: usize, weigh: fn(&T) -> usize) -> Self {
+        self.max_bytes = limit;
+        self.shared.store.write().weigh = weigh;
         self
     }
 

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::cache::Projection;
 use crate::Key;
-use crate::json::{DecodeError, decode};
+use crate::json::{DecodeError, count_nodes, decode, decode_any_size};
 
 /// An object's identity, and the part of it that a controller keeps.
 #[derive(Clone, Debug)]
@@ -44,11 +44,24 @@ impl<T> Cached<T> {
         self.value.as_ref().ok()
     }
 
+    /// Roughly the bytes that it holds, given those of a value.
+    pub(super) fn weight(&self, of_value: fn(&T) -> usize) -> usize {
+        const PER_NODE: usize = 48;
+        let identity = self.key.namespace.len() + self.key.name.len() + self.uid.len() + self.resource_version.len();
+        let of_invalid = |invalid: &Invalid| {
+            let meta = serde_json::to_vec(&invalid.meta).unwrap_or_default();
+            meta.len() + PER_NODE * count_nodes(&meta)
+        };
+        identity + self.value.as_ref().map_or_else(|invalid| of_invalid(invalid), of_value)
+    }
+
     pub(super) fn new(head: Head, bytes: &[u8], projection: &Projection<T>) -> Self {
-        let value = catch_unwind(AssertUnwindSafe(|| projection(bytes)));
+        let value = catch_unwind(AssertUnwindSafe(|| projection.apply(bytes)));
         let value = value.unwrap_or_else(|_| Err(DecodeError::of_whole("could not be processed")));
         let value = value.map_err(|error| {
-            let meta = decode::<Envelope<ObjectMeta>>(bytes).map(|object| object.metadata).unwrap_or_default();
+            // Apart from the rest, whose size may be the fault.
+            let meta = decode_any_size::<Envelope<Box<RawValue>>>(bytes);
+            let meta: ObjectMeta = meta.and_then(|object| decode(object.metadata.get().as_bytes())).unwrap_or_default();
             Box::new(Invalid { meta: ObjectMeta { managed_fields: None, ..meta }, error })
         });
         Self {
@@ -103,6 +116,6 @@ impl Glance<'_> {
 
 impl Head {
     pub(super) fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
-        decode::<Envelope<Self>>(bytes).map(|object| object.metadata)
+        decode_any_size::<Envelope<Self>>(bytes).map(|object| object.metadata)
     }
 }

@@ -16,8 +16,8 @@ use tracing::{error, info, warn};
 
 use super::object::Head;
 use super::{Cached, Change, Glance, Origin, SyncState, Watch};
-use crate::client::{Page, Status, unreachable};
-use crate::json::DecodeError;
+use crate::client::{Cursor, Page, Status, unreachable};
+use crate::json::{DecodeError, MAX_OBJECT_BYTES};
 use crate::metrics::{Share, counter, gauge};
 use crate::{ApiError, Backoff, Key};
 
@@ -27,8 +27,7 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 /// How long after the agreed end of a stream we stop waiting for it.
 const SILENCE_GRACE: Duration = Duration::from_secs(5);
 const MAX_LIST_TIME: Duration = Duration::from_secs(600);
-/// etcd stores objects of up to 1.5 MiB, and escaping can make their JSON six times as long.
-const MAX_EVENT_BYTES: usize = 16 << 20;
+const MAX_WARNINGS_A_MINUTE: usize = 100;
 
 static ERRORS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter("flotilla_watch_errors_total", "Lists and watches that failed.", &["cluster", "resource"])
@@ -40,6 +39,8 @@ static STALE: LazyLock<IntGaugeVec> =
 pub(super) struct Running<T> {
     watch: Watch<T>,
     states: Mutex<Vec<SyncState>>,
+    /// When the current minute began, and how many objects were warned of in it.
+    warnings: Mutex<(Instant, usize)>,
     errors: IntCounter,
     stale: IntGauge,
     _share: Share,
@@ -54,7 +55,14 @@ impl<T> Running<T> {
         });
         let (errors, stale) = (ERRORS.with_label_values(&labels), STALE.with_label_values(&labels));
         stale.inc();
-        Self { watch, states: Mutex::new(vec![SyncState::default(); scopes]), errors, stale, _share: share }
+        Self {
+            watch,
+            states: Mutex::new(vec![SyncState::default(); scopes]),
+            warnings: Mutex::new((Instant::now(), 0)),
+            errors,
+            stale,
+            _share: share,
+        }
     }
 
     /// The cache is only as good as its worst namespace.
@@ -74,11 +82,23 @@ impl<T> Running<T> {
         }
     }
 
+    fn may_warn(&self) -> bool {
+        let mut warnings = self.warnings.lock();
+        if warnings.0.elapsed() >= Duration::from_secs(60) {
+            *warnings = (Instant::now(), 0);
+        }
+        warnings.1 += 1;
+        warnings.1 <= MAX_WARNINGS_A_MINUTE
+    }
+
     fn notify(&self, old: Option<&Arc<Cached<T>>>, new: Option<&Arc<Cached<T>>>, origin: Origin) {
         let fault = |side: Option<&Arc<Cached<T>>>| Some(side?.value.as_ref().err()?.error.clone());
-        if let (Some(object), Some(error)) = (new, fault(new).filter(|error| Some(error) != fault(old).as_ref())) {
+        if let (Some(object), Some(error)) = (new, fault(new).filter(|error| Some(error) != fault(old).as_ref()))
+            && self.may_warn()
+        {
             let (cluster, resource) = (self.watch.api.client().name(), self.watch.api.kind());
-            warn!(cluster, %resource, object = %object.key, %error, "cannot read an object; correct that field");
+            let object = crate::text::truncate(&object.key.to_string(), 512);
+            warn!(cluster, %resource, object, %error, "cannot read an object; correct that field");
         }
         let change = Change { old, new, origin };
         self.watch.on_change.iter().for_each(|handler| guarded(|| handler(&change)));
@@ -184,9 +204,10 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
 
     async fn list(&mut self) -> Result<Vec<Arc<Cached<T>>>, ApiError> {
         let watch = &self.running.watch;
-        let (mut objects, mut next) = (Vec::new(), String::new());
+        let weigh = watch.shared.store.read().weigh;
+        let (mut objects, mut weight, mut cursor) = (Vec::new(), 0, Cursor::default());
         loop {
-            let query = watch.query().with("limit", &self.page_size.to_string()).with("continue", &next);
+            let query = watch.query().with("limit", &self.page_size.to_string()).with("continue", cursor.token());
             let reply = match watch.api.page(self.namespace.as_deref(), &query).await {
                 Err(ApiError::TooLarge(_)) if self.page_size > 1 => {
                     self.page_size = self.page_size.div_ceil(4);
@@ -196,14 +217,21 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             };
             let page = Page::parse(&reply)?;
             for bytes in page.items() {
-                objects.extend(self.wanted(Head::read(bytes)?, bytes).ok());
+                if let Ok(object) = self.wanted(Head::read(bytes)?, bytes) {
+                    weight += object.weight(weigh);
+                    objects.push(object);
+                    self.check_size((objects.len(), weight))?;
+                }
+                // A long page must not keep the thread from other clusters' work, nor outlive its watch.
+                tokio::task::coop::consume_budget().await;
             }
-            self.check_size(objects.len())?;
-            if page.metadata.next.is_empty() {
+            if !cursor.advance(&page)? {
                 self.version = page.metadata.resource_version;
                 return Ok(objects);
             }
-            next = page.metadata.next;
+            let received = reply.bytes().len();
+            drop(reply);
+            watch.api.client().pace(received).await;
         }
     }
 
@@ -225,10 +253,13 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         known.unwrap_or_else(|| Arc::new(Cached::new(head, bytes, &shared.projection)))
     }
 
-    fn check_size(&self, objects: usize) -> Result<(), ApiError> {
+    fn check_size(&self, (objects, weight): (usize, usize)) -> Result<(), ApiError> {
         let watch = &self.running.watch;
         if objects > watch.max_objects {
             return Err(ApiError::TooLarge(format!("{} {}", watch.max_objects, watch.api.kind())));
+        }
+        if weight > watch.max_bytes {
+            return Err(ApiError::TooLarge(format!("{} MiB of {}", watch.max_bytes >> 20, watch.api.kind())));
         }
         Ok(())
     }
@@ -283,11 +314,13 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             let data = frame.map_err(|error| unreachable(&error))?.into_data().unwrap_or_default();
             for piece in data.split_inclusive(|&byte| byte == b'\n') {
                 line.extend_from_slice(piece);
-                if line.len() > MAX_EVENT_BYTES {
-                    return Err(ApiError::TooLarge(format!("{} MiB in one event", MAX_EVENT_BYTES >> 20)));
+                if line.len() > MAX_OBJECT_BYTES {
+                    return Err(ApiError::TooLarge(format!("{} MiB in one event", MAX_OBJECT_BYTES >> 20)));
                 }
                 if line.ends_with(b"\n") {
+                    let received = line.len();
                     self.apply(&std::mem::take(&mut line))?;
+                    self.running.watch.api.client().pace(received).await;
                 }
             }
         }
@@ -319,7 +352,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             "ADDED" | "MODIFIED" => {
                 let Ok(new) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
                 let mut store = store.write();
-                self.check_size(store.watched_count() + usize::from(store.watched(&new.key).is_none()))?;
+                self.check_size(store.extent_with(&new))?;
                 let origin = store.recorded(&new.key, &self.version).map_or(Origin::Event, |_| Origin::Echo);
                 let mut old = store.insert(new.clone());
                 store.advance(self.scope, &self.version);

@@ -63,6 +63,8 @@ pub(super) struct Store<T> {
     ahead: HashSet<ByKey<T>>,
     indexes: Vec<Index<T>>,
     scopes: Vec<Scope>,
+    pub(super) weigh: fn(&T) -> usize,
+    watched_bytes: usize,
 }
 
 /// Versions of one kind are ordered integers. A server that uses anything else gets no upper layer.
@@ -72,7 +74,14 @@ fn number(version: &str) -> Option<u64> {
 
 impl<T> Store<T> {
     pub(super) fn new() -> Self {
-        Self { watched: HashSet::new(), ahead: HashSet::new(), indexes: Vec::new(), scopes: Vec::new() }
+        Self {
+            watched: HashSet::new(),
+            ahead: HashSet::new(),
+            indexes: Vec::new(),
+            scopes: Vec::new(),
+            weigh: |_| 0,
+            watched_bytes: 0,
+        }
     }
 
     pub(super) fn add_index(&mut self, name: &'static str, values: IndexValues<T>) {
@@ -93,6 +102,13 @@ impl<T> Store<T> {
 
     pub(super) fn watched_count(&self) -> usize {
         self.watched.len()
+    }
+
+    /// How many objects the watch would hold with this one, and their weight.
+    pub(super) fn extent_with(&self, object: &Cached<T>) -> (usize, usize) {
+        let old = self.watched(&object.key);
+        let others = self.watched_bytes - old.map_or(0, |old| old.weight(self.weigh));
+        (self.watched.len() + usize::from(old.is_none()), others + object.weight(self.weigh))
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Object<T>> {
@@ -144,12 +160,14 @@ impl<T> Store<T> {
                 index.members.entry(value).or_default().insert(ByKey(object.clone()));
             }
         }
+        self.watched_bytes += object.weight(self.weigh);
         self.watched.insert(ByKey(object));
         old
     }
 
     pub(super) fn remove(&mut self, key: &Key) -> Option<Object<T>> {
         let old = self.watched.take(key)?.0;
+        self.watched_bytes -= old.weight(self.weigh);
         for index in &mut self.indexes {
             for value in (index.values)(&old) {
                 if index.members.get_mut(&value).is_some_and(|members| members.remove(key) && members.is_empty()) {
@@ -269,6 +287,16 @@ mod tests {
             |side: Option<Object<_>>| side.map_or("-".into(), |object| object.uid.clone() + &object.resource_version);
         let seen: Vec<_> = store.replace(0, "9", list).into_iter().map(|(old, new)| name(old) + &name(new)).collect();
         assert_eq!(seen, ["g2-", "b5-", "r1r7", "r3r7", "-k6"]);
+    }
+
+    #[test]
+    fn the_weight_follows_what_is_held() {
+        let mut store = store(&["a"]);
+        store.weigh = |color| 100 * color.len();
+        store.replace(0, "2", vec![object("a", "x", "u", 1, "red"), object("a", "y", "v", 2, "red")]);
+        assert_eq!(store.extent_with(&object("a", "y", "v", 3, "blue")), (2, 304 + 404));
+        store.replace(0, "4", vec![object("a", "y", "v", 3, "blue")]);
+        assert_eq!(store.extent_with(&object("a", "z", "w", 5, "")), (2, 404 + 4));
     }
 
     #[test]

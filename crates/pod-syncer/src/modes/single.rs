@@ -52,7 +52,7 @@ pub(super) async fn run(
 
 fn read_spec(file: Option<&Path>, secret: &str) -> anyhow::Result<VirtualClusterSpec> {
     let mut documents = match file {
-        Some(file) => common::manifest::objects(&std::fs::read(file)?)?,
+        Some(file) => common::manifest::objects(&common::manifest::read_bytes(file)?)?,
         None => Vec::new(),
     };
     if file.is_some() && documents.is_empty() {

@@ -98,7 +98,10 @@ impl Problem {
                 "Unauthorized",
                 format!("the tenant's kubeconfig may not read {resource}; grant it that right"),
             ),
-            ApiError::TooLarge(_) => Self::too_large(),
+            ApiError::TooLarge(_) => Self::waiting(
+                LISTING,
+                format!("the tenant's objects do not fit in --max-tenant-cache or in a fixed limit: {error}"),
+            ),
             // The pinned cluster is back, and this watch has yet to try again.
             ApiError::Unverified(_) => Self::listing(),
             ApiError::Unreachable(_) | ApiError::Timeout(_) => {

@@ -9,6 +9,8 @@ pub(crate) mod credentials;
 pub(crate) mod custom;
 pub(crate) mod dns;
 pub(crate) mod event;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod health;
 pub(crate) mod ingress;
 pub(crate) mod k3k;

@@ -13,6 +13,8 @@ const MAX_DEPTH: usize = 100;
 const MAX_SIZE_MIB: usize = 4;
 /// What a value counts towards the size, apart from its text.
 const VALUE_BYTES: usize = 8;
+/// A table counts for more, since the controller needs hundreds of bytes to hold even the smallest.
+const TABLE_BYTES: usize = 32;
 
 /// Nulls vanish, also from arrays, and every number becomes a double.
 pub(super) fn to_lua(lua: &Lua, value: &Value) -> mlua::Result<mlua::Value> {
@@ -113,6 +115,7 @@ impl Encoder {
         if self.open_tables.len() == MAX_DEPTH {
             return Err(not_json(format!("tables nested more than {MAX_DEPTH} deep")));
         }
+        self.spend(TABLE_BYTES)?;
         self.open_tables.push(table.to_pointer());
         let (mut fields, mut elements) = (Map::new(), Vec::new());
         for pair in table.pairs::<mlua::Value, mlua::Value>() {

@@ -31,7 +31,7 @@ pub(super) fn adapt(source: &str) -> Vec<u8> {
     // For each open constructor, the arguments that name its fields.
     let mut constructors: Vec<Vec<u8>> = Vec::new();
     let mut previous: [&[u8]; 2] = [b"", b""];
-    let mut rest = source.as_bytes();
+    let (mut rest, mut previous_end) = (source.as_bytes(), adapted.len());
     while !rest.is_empty() {
         let token;
         (token, rest) = rest.split_at(token_length(rest).clamp(1, rest.len()));
@@ -39,7 +39,10 @@ pub(super) fn adapt(source: &str) -> Vec<u8> {
             b".." => adapted.extend(b" .. __glue .. "),
             b"{" => {
                 constructors.push(Vec::new());
-                adapted.extend(b"(__tracked({");
+                // Lua takes `f` and `{}` on the next line for a call, but refuses a parenthesis there.
+                let on_new_line = adapted[previous_end..].iter().any(|byte| matches!(byte, b'\n' | b'\r'));
+                adapted.insert(if on_new_line { previous_end } else { adapted.len() }, b'(');
+                adapted.extend(b"__tracked({");
             }
             b"}" => adapted.extend([b"}", &constructors.pop().unwrap_or_default()[..], b"))"].concat()),
             _ => adapted.extend(token),
@@ -48,7 +51,7 @@ pub(super) fn adapt(source: &str) -> Vec<u8> {
             fields.extend([b", \"", name, b"\""].concat());
         }
         if !token.starts_with(b"--") && !token.trim_ascii().is_empty() {
-            previous = [previous[1], token];
+            (previous, previous_end) = ([previous[1], token], adapted.len());
         }
     }
     adapted
@@ -100,6 +103,7 @@ mod tests {
 
     #[test]
     fn concatenations_and_constructors_are_routed() {
+        assert_eq!(adapted("f --c\n{}"), "f( --c\n__tracked({}))");
         assert_eq!(adapted("a..b"), "a .. __glue .. b");
         assert_eq!(
             adapted("f{z = {}, y == 1; --c\n x=2}"),

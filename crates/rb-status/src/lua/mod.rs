@@ -5,6 +5,8 @@
 
 mod convert;
 mod dialect;
+#[cfg(test)]
+mod fuzz;
 mod kube;
 mod sandbox;
 pub(crate) mod worker;
@@ -39,7 +41,9 @@ pub(crate) enum ScriptError {
     TimedOut,
     #[error("the script needs more than a brief run")]
     Unfinished,
-    #[error("the script's process ended without a result; look for a very long pattern or very deep nesting")]
+    #[error(
+        "the script's process ended without a result; look for a very long pattern, very deep nesting or huge values"
+    )]
     Crashed,
     #[error("cannot start a process for the script: {0}")]
     Spawn(#[source] io::Error),

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use mlua::{Function, Lua, LuaOptions, StdLib};
-use rustix::process::{Resource, Rlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,6 +19,8 @@ pub(super) const TIME_LIMIT: Duration = Duration::from_secs(1);
 const BRIEF_LIMIT_SECONDS: f64 = 0.05;
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
 const STACK_BYTES: usize = 8 << 20;
+/// Lua's own limit does not see what the `kube` functions and the conversions allocate.
+const MAX_PROCESS_BYTES: u64 = 512 << 20;
 
 /// How long a call may run.
 #[derive(Clone, Copy, Deserialize, PartialEq, Serialize)]
@@ -41,6 +43,8 @@ pub(super) enum Reply {
 /// Serves calls until the input ends or a call overruns. The caller must then exit, which stops the script's thread.
 pub(crate) fn serve() -> io::Result<()> {
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+    let bytes = Some(getrlimit(Resource::Data).current.unwrap_or(u64::MAX).min(MAX_PROCESS_BYTES));
+    setrlimit(Resource::Data, Rlimit { current: bytes, maximum: bytes })?;
     let mut lines = io::stdin().lock().lines();
     let Some(source) = lines.next() else { return Ok(()) };
     let source: String = serde_json::from_str(&source?)?;

@@ -1,5 +1,6 @@
 //! The `ResourceInterpreterContext` that goes to a webhook, and the status that its answer amounts to.
 
+use common::json::has_more_nodes;
 use json_patch::PatchOperation;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -9,6 +10,7 @@ use crate::api::Identity;
 use crate::api::binding::Item;
 use crate::api::config::OPERATION;
 
+const MAX_PATCH_NODES: usize = 200_000;
 /// A few `copy` or `move` operations can describe an enormous or bottomless document.
 const MAX_PATCH_WEIGHT: usize = 1 << 20;
 /// Putting an element into a long array, or taking one out, is work too.
@@ -85,6 +87,9 @@ pub(super) fn patched_status(uid: &str, answer: &[u8], mut template: Value) -> R
 }
 
 fn apply(patch: &[u8], document: &mut Value) -> Result<(), String> {
+    if has_more_nodes(patch, MAX_PATCH_NODES) {
+        return Err(format!("its patch has more than {MAX_PATCH_NODES} keys and values"));
+    }
     // Go encodes an empty list of operations as null.
     let operations: Option<Vec<PatchOperation>> =
         serde_json::from_slice(patch).map_err(|error| format!("its response.patch is not a JSON patch: {error}"))?;
@@ -185,6 +190,7 @@ mod tests {
         let shifting = [long_list].into_iter().chain(vec![json!({"op": "remove", "path": "/list/0"}); 1000]);
         for (result, expected) in [
             (with_patch(shifting.collect()), "too large"),
+            (with_patch(json!([{"op": "test", "path": "", "value": vec![0; 200_000]}])), "more than 200000 keys"),
             (patched_status("id", b"<html>", template()), "not a ResourceInterpreterContext"),
             (outcome(Value::Null), "no response"),
             (outcome(json!({"uid": "other", "successful": true})), "response.uid"),

@@ -46,6 +46,10 @@ impl Owner {
 }
 
 impl Stamp {
+    pub(crate) fn weight(&self) -> usize {
+        self.hub.len() + self.rule.len() + self.source.len() + self.location.len()
+    }
+
     /// Reads the annotation of the object at `place`. One that was written for another place is void.
     pub(crate) fn read(annotation: &str, place: &Target) -> Option<Self> {
         serde_json::from_str::<Self>(annotation).ok().filter(|stamp| stamp.location == location(place))

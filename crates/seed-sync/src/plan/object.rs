@@ -77,6 +77,13 @@ impl Replica {
         }
     }
 
+    /// Roughly the bytes that it holds.
+    pub(crate) fn weight(&self) -> usize {
+        let texts = [&self.uid, &self.resource_version].into_iter().chain(&self.controller).chain(&self.rival);
+        let texts = texts.chain(self.terminating.iter().flatten()).map(|text| size_of::<String>() + text.len());
+        texts.sum::<usize>() + self.stamp.as_ref().map_or(0, Stamp::weight) + self.body.len() + self.owned.len()
+    }
+
     pub(crate) fn belongs_to(&self, owner: &Owner) -> bool {
         self.stamp.as_ref().is_some_and(|stamp| owner.made(stamp))
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use common::Key;
 use common::manifest::Document;
 use common::selector::{is_dns_label, is_dns_subdomain};
+use common::text::truncate;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::core::cel::{CompiledSchema, Validator, apply_defaults, compile_schema};
 use serde_json::{Value, json};
@@ -26,7 +27,8 @@ pub(super) struct Entry {
 
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} {}", self.file, self.kind.escape_debug(), self.key.to_string().escape_debug())
+        let (kind, key) = (truncate(&self.kind, 128), truncate(&self.key.to_string(), 512));
+        write!(f, "{}: {} {}", self.file, kind.escape_debug(), key.escape_debug())
     }
 }
 
@@ -52,7 +54,7 @@ impl Catalog {
             let (name, own_namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
             let (Some(version), Some(kind)) = (text(&object["apiVersion"]), text(&object["kind"])) else {
                 let subject = name.map_or("a document".into(), |name| format!("object {name}"));
-                findings.errors.push(format!("{file}: {subject}: apiVersion and kind are required"));
+                findings.errors.add(format_args!("{file}: {subject}: apiVersion and kind are required"));
                 continue;
             };
             let own_namespace = own_namespace.or(namespace.map(str::to_owned)).unwrap_or_else(|| "default".into());
@@ -64,7 +66,7 @@ impl Catalog {
                 continue;
             }
             let mut entry = Entry { file, kind, key, object };
-            let mut found = Findings::default();
+            let mut found = Findings::<Vec<String>>::default();
             if is_ours && version != API_VERSION {
                 found.errors.push(format!("apiVersion: must be {API_VERSION}"));
             } else {
@@ -78,8 +80,8 @@ impl Catalog {
                 }
                 _ => {}
             }
-            findings.errors.extend(found.errors.iter().map(|error| format!("{entry}: {error}")));
-            findings.warnings.extend(found.warnings.iter().map(|warning| format!("{entry}: {warning}")));
+            found.errors.iter().for_each(|error| findings.errors.add(format_args!("{entry}: {error}")));
+            found.warnings.iter().for_each(|warning| findings.warnings.add(format_args!("{entry}: {warning}")));
             if position == catalog.entries.len() {
                 catalog.entries.push(entry);
             }
@@ -110,7 +112,7 @@ impl Rules {
     }
 
     /// Checks the entry, and fills in its namespace and defaults.
-    fn check(&mut self, entry: &mut Entry, found: &mut Findings) {
+    fn check(&mut self, entry: &mut Entry, found: &mut Findings<Vec<String>>) {
         let Some((schema, cel_rules)) = self.schemas.get(&entry.kind) else {
             let kinds = "ZService, ZRunTemplate, ZProject, ZRegistry or ZCustomHost";
             return found.errors.push(format!("kind: must be {kinds}"));

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod lint;
+mod output;
 mod schema;
 
 use std::io::Write;
@@ -9,9 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use common::manifest;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use self::catalog::{Catalog, Entry};
+use self::output::{Format, Messages, Output};
 use crate::api::{InputKind, WorkloadKind, ZServiceSpec};
 use crate::plan::children::Parent;
 use crate::plan::inputs::{Input, resolve};
@@ -33,23 +35,17 @@ pub(crate) struct Args {
     output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Yaml,
-    Json,
-}
-
 /// What is wrong with the input. Each line names a file, an object and a field.
 #[derive(Default)]
-struct Findings {
-    errors: Vec<String>,
-    warnings: Vec<String>,
+struct Findings<Lines = Messages> {
+    errors: Lines,
+    warnings: Lines,
 }
 
 pub(crate) fn run(args: Args) -> Result<()> {
-    let mut findings = Findings::default();
+    let mut findings = Findings::<Messages>::default();
     let catalog = Catalog::read(manifest::read(&args.filename)?, args.namespace.as_deref(), &mut findings);
-    let (mut children, mut has_service) = (Vec::new(), false);
+    let (mut output, mut has_service) = (Output::new(args.output), false);
     // An invalid shared object would also be reported as a missing one.
     if findings.errors.is_empty() {
         let services =
@@ -57,28 +53,24 @@ pub(crate) fn run(args: Args) -> Result<()> {
         for service in services {
             has_service = true;
             match children_of(service, &catalog, &mut findings.warnings) {
-                Ok(objects) => children.extend(objects),
-                Err(error) => findings.errors.push(format!("{service}: {error}")),
+                Ok(objects) => objects.iter().try_for_each(|object| output.add(object))?,
+                Err(error) => findings.errors.add(format_args!("{service}: {error}")),
             }
         }
     }
-    for warning in &findings.warnings {
+    for warning in findings.warnings.into_lines() {
         eprintln!("zservice: warning: {warning}");
     }
-    ensure!(findings.errors.is_empty(), "{}", findings.errors.join("\nzservice: "));
+    ensure!(findings.errors.is_empty(), "{}", findings.errors.into_lines().join("\nzservice: "));
     if !has_service {
         let name = args.name.map(|name| format!(" named {name}")).unwrap_or_default();
         let namespace = args.namespace.map(|namespace| format!(" in namespace {namespace}")).unwrap_or_default();
         bail!("the input has no ZService{name}{namespace}");
     }
-    let text = match args.output {
-        Format::Yaml => manifest::to_yaml(&children)?,
-        Format::Json => format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": children})),
-    };
-    Ok(std::io::stdout().write_all(text.as_bytes())?)
+    Ok(std::io::stdout().write_all(output.finish().as_bytes())?)
 }
 
-fn children_of(service: &Entry, catalog: &Catalog, warnings: &mut Vec<String>) -> Result<Vec<Value>, String> {
+fn children_of(service: &Entry, catalog: &Catalog, warnings: &mut Messages) -> Result<Vec<Value>, String> {
     let (namespace, name) = (&service.key.namespace, &service.key.name);
     let spec: ZServiceSpec =
         common::json::decode_value(&service.object["spec"]).map_err(|error| format!("spec: {error}"))?;
@@ -93,11 +85,12 @@ fn children_of(service: &Entry, catalog: &Catalog, warnings: &mut Vec<String>) -
     {
         let is_named = spec.definition.user.is_some() || account.name != "default";
         if is_named && catalog.input(account.kind, namespace, &account.name).is_none() {
-            warnings.push(format!("{service}: {account} is not in the input, so its pull secrets are left out"));
+            warnings.add(format_args!("{service}: {account} is not in the input, so its pull secrets are left out"));
         }
     }
     let render = render(name, &spec.definition, &inputs).map_err(|verdict| verdict.message)?;
-    warnings.extend(lint::containers_without_image(&render.template).map(|problem| format!("{service}: {problem}")));
+    lint::containers_without_image(&render.template)
+        .for_each(|problem| warnings.add(format_args!("{service}: {problem}")));
 
     let parent = Parent { namespace, name, uid: None };
     let workload =

@@ -1,6 +1,6 @@
 //! Checks a value against the parts of OpenAPI that our CRDs and the pod template use.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use kube::core::cel::{CompiledSchema, compile_schema, validate_compiled};
 use serde_json::{Value, json};
@@ -30,7 +30,7 @@ impl Checker {
         if let Some(problem) = wrong_type(schema, value).or_else(|| self.out_of_bounds(schema, value)) {
             return report.invalid.push(format!("{path}: {problem}"));
         }
-        let child = |field: &str| if path.is_empty() { field.to_owned() } else { format!("{path}.{field}") };
+        let child = |field: &str| format!("{path}{}{field:.317}", if path.is_empty() { "" } else { "." });
         match value {
             Value::Object(fields) => {
                 let absent = items(&schema["required"])
@@ -51,10 +51,11 @@ impl Checker {
             Value::Array(list) => {
                 let key_fields: Vec<_> =
                     items(&schema["x-kubernetes-list-map-keys"]).iter().filter_map(Value::as_str).collect();
+                let mut seen = HashSet::new();
                 for (index, item) in list.iter().enumerate() {
                     self.visit(&schema["items"], item, &format!("{path}[{index}]"), report);
-                    let is_twin = |other: &Value| key_fields.iter().all(|field| other[field] == item[field]);
-                    if !key_fields.is_empty() && list[..index].iter().any(is_twin) {
+                    let key: Vec<_> = key_fields.iter().map(|field| &item[field]).collect();
+                    if !key_fields.is_empty() && !seen.insert(key) {
                         report.invalid.push(format!(
                             "{path}[{index}]: an earlier item has the same {}",
                             key_fields.join(" and ")
@@ -116,7 +117,7 @@ fn wrong_type(schema: &Value, value: &Value) -> Option<String> {
     (!fits).then(|| format!("must be {wanted}{cure}"))
 }
 
-/// What reaches a server's validation: no field without a value, and `2.0` as the whole number that kubectl sends.
+/// What reaches a server's validation: no field without a value.
 pub(super) fn as_stored(value: &Value) -> Value {
     match value {
         Value::Object(fields) => fields
@@ -125,11 +126,6 @@ pub(super) fn as_stored(value: &Value) -> Value {
             .map(|(field, value)| (field.clone(), as_stored(value)))
             .collect(),
         Value::Array(list) => list.iter().map(as_stored).collect(),
-        Value::Number(number) if number.is_f64() => number
-            .to_string()
-            .strip_suffix(".0")
-            .and_then(|whole| whole.parse::<i64>().ok())
-            .map_or(value.clone(), Value::from),
         scalar => scalar.clone(),
     }
 }

@@ -40,18 +40,24 @@ fn covers(owned: &Value, wanted: &Value) -> bool {
         (Some(members), _) if members.is_empty() => true,
         (Some(_), Value::Object(map)) => map.iter().all(|(field, value)| covers(&owned[format!("f:{field}")], value)),
         (Some(members), Value::Array(list)) => {
+            let members: Vec<_> = members.iter().filter_map(|(id, owned)| Some((parse_member(id)?, owned))).collect();
             list.iter().all(|item| members.iter().any(|(id, owned)| identifies(id, item) && covers(owned, item)))
         }
         (Some(_), _) => true,
     }
 }
 
-/// Whether a FieldsV1 member such as `k:{"name":"main"}` is this list item. Key fields that the item leaves to
-/// their default are not compared.
-fn identifies(member: &str, item: &Value) -> bool {
-    match member.split_once(':').map(|(form, id)| (form, serde_json::from_str::<Value>(id))) {
-        Some(("v", Ok(value))) => value == *item,
-        Some(("k", Ok(Value::Object(key)))) => key.iter().all(|(field, value)| match field.as_str() {
+/// The form and the JSON of a FieldsV1 member such as `k:{"name":"main"}`.
+fn parse_member(member: &str) -> Option<(&str, Value)> {
+    let (form, id) = member.split_once(':')?;
+    Some((form, serde_json::from_str(id).ok()?))
+}
+
+/// Whether a member is this list item. Key fields that the item leaves to their default are not compared.
+fn identifies(member: &(&str, Value), item: &Value) -> bool {
+    match member {
+        ("v", value) => value == item,
+        ("k", Value::Object(key)) => key.iter().all(|(field, value)| match field.as_str() {
             "protocol" => value == protocol(item),
             _ => item.get(field).is_none_or(|own| own == value),
         }),

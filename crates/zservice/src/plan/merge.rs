@@ -1,8 +1,11 @@
 //! Lays one partial pod template over another.
 
+use common::json::Size;
 use serde_json::{Map, Value};
 
 const DIRECTIVE: &str = "$patch";
+/// About 4,000 variables. Lists are matched item by item, so a far larger layer would hold up every other service.
+const MAX_LAYER_NODES: usize = 20_000;
 
 /// A layer that cannot be merged. `path` is relative to the layer.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -54,6 +57,10 @@ fn rule(place: Place, field: &str) -> Rule {
 
 /// Merges `layer` into `template`. The result holds no `null` and no directive.
 pub(crate) fn merge(template: &mut Map<String, Value>, layer: &Value) -> Result<(), MergeError> {
+    if Size::of(layer).nodes > MAX_LAYER_NODES {
+        let cure = "move data into a ConfigMap";
+        return Err(error("", &format!("has more than {MAX_LAYER_NODES} keys and values; {cure}")));
+    }
     let layer = layer.as_object().ok_or_else(|| error("", "must be a map"))?;
     if layer.contains_key(DIRECTIVE) {
         return Err(error(".$patch", "the whole template cannot be removed; name the part to remove"));
@@ -68,7 +75,7 @@ fn merge_map(
     path: &str,
 ) -> Result<(), MergeError> {
     for (field, value) in layer.iter().filter(|(_, value)| !value.is_null()) {
-        let path = format!("{path}.{field}");
+        let path = format!("{path}.{field:.317}");
         if is_removal(value, &path)? {
             base.remove(field);
             continue;
@@ -105,7 +112,7 @@ fn merge_list(
             continue;
         }
         let mut merged = match (inner, position) {
-            (Some(_), Some(position)) => base[position].as_object().cloned().unwrap_or_default(),
+            (Some(_), Some(position)) => std::mem::take(as_map(&mut base[position])),
             _ => Map::new(),
         };
         merge_map(&mut merged, fields, inner.unwrap_or(Place::Elsewhere), &path)?;
@@ -137,7 +144,7 @@ fn literal(value: &Value, path: &str) -> Result<Value, MergeError> {
             Err(error(path, "`$patch` has no effect here; write the whole list, probe or hook as you want it"))
         }
         Value::Object(map) => (map.iter().filter(|(_, value)| !value.is_null()))
-            .map(|(field, value)| Ok((field.clone(), literal(value, &format!("{path}.{field}"))?)))
+            .map(|(field, value)| Ok((field.clone(), literal(value, &format!("{path}.{field:.317}"))?)))
             .collect(),
         Value::Array(items) => literal_items(items, path).map(Value::Array),
         scalar => Ok(scalar.clone()),
@@ -286,6 +293,7 @@ mod tests {
         for (layer, expected) in [
             (json!({"spec": {"containers": {"name": "x"}}}), ".spec.containers: must be a list"),
             (json!({"spec": {"containers": [{"image": "x"}]}}), ".spec.containers[0]: must be a map with `name`"),
+            (in_container(json!({"args": vec!["a"; 20_000]})), ": has more than 20000 keys and values"),
             (json!({"metadata": {"labels": ["a"]}}), ".metadata.labels: must be a map"),
             (json!({"spec": {"affinity": {"$patch": "replace"}}}), ".spec.affinity: `$patch: \"replace\"` is not"),
             (json!({"spec": {"tolerations": [{"$patch": "delete"}]}}), ".spec.tolerations[0]: `$patch` has no effect"),

@@ -1,5 +1,6 @@
 //! Rendering: a pure function from a ZService and its inputs to a pod template and workload settings.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -172,11 +173,11 @@ fn image(
 }
 
 fn add_pull_secrets(pod: &mut Map<String, Value>, names: &[String]) {
-    for name in names {
-        let listed = list_at(pod, "imagePullSecrets");
-        if !listed.iter().any(|secret| secret["name"] == *name) {
-            listed.push(json!({"name": name}));
-        }
+    let listed = items(pod.get("imagePullSecrets").unwrap_or(&Value::Null));
+    let mut seen: HashSet<_> = listed.iter().filter_map(|secret| secret["name"].as_str()).collect();
+    let new: Vec<_> = names.iter().filter(|name| seen.insert(name)).map(|name| json!({"name": name})).collect();
+    if !new.is_empty() {
+        list_at(pod, "imagePullSecrets").extend(new);
     }
 }
 

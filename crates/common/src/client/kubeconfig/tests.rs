@@ -69,6 +69,17 @@ fn allowed_servers_match_whole_hosts() {
 }
 
 #[test]
+fn a_mistyped_port_does_not_become_the_default_one() {
+    let load = |server: &str| KubeconfigPolicy::default().load(&kubeconfig(json!({"server": server}), json!({})));
+    for server in ["https://example.com:644e", "https://example.com:66443", "https://example.com@example.com"] {
+        assert!(load(server).unwrap_err().to_string().contains("is not a URL"), "{server}");
+    }
+    for server in ["https://example.com", "https://[2001:db8::1]:6443/k8s", "https://[2001:db8::1]"] {
+        assert!(load(server).is_ok(), "{server}");
+    }
+}
+
+#[test]
 fn errors_never_quote_credentials() {
     let malformed = [
         b"users:\n- user: {token: hunter2\n  x: [".to_vec(),
@@ -78,6 +89,7 @@ fn errors_never_quote_credentials() {
         kubeconfig(json!({"certificate-authority-data": "hunter2"}), json!({})),
         kubeconfig(json!({}), json!({"client-key-data": "hunter2"})),
         kubeconfig(json!({}), json!({"token:hunter2": null})),
+        kubeconfig(json!({}), json!({"token\thunter2": null})),
     ];
     for kubeconfig in malformed {
         let error = KubeconfigPolicy::default().load(&kubeconfig).unwrap_err().to_string();

@@ -137,6 +137,7 @@ fn results_that_are_not_the_object_are_refused() {
         ("obj.status = {[true] = 1}", "neither a string nor a whole number"),
         ("obj.status = {again = obj}", "contains itself at status.again"),
         ("for i = 1, 200 do obj.status = {a = obj.status} end", "nested more than 100 deep"),
+        ("local t = {1} for i = 1, 16 do t = {t, t} end obj.status = {t = t}", "more than 4 MiB"),
         ("local t = 'x' for i = 1, 40 do t = i < 16 and t .. t or {t, t} end obj.status = {t = t}", "more than 4 MiB"),
     ] {
         assert!(error(body).contains(expected), "{body}: {}", error(body));

@@ -20,6 +20,9 @@ use crate::served;
 
 /// Between looks for a kind that the spoke lacks.
 const REDISCOVERY: Backoff = Backoff::new(Duration::from_millis(750), Duration::from_secs(15));
+/// What one spoke may make us hold: the replicas of one kind, and its namespaces' labels.
+const MAX_REPLICA_BYTES: usize = 1 << 30;
+const MAX_LABEL_BYTES: usize = 128 << 20;
 
 impl Session {
     pub(super) async fn survey(&self, rule: &Key) -> Action {
@@ -114,6 +117,7 @@ impl Session {
             let watch = Watch::new(client, &kind, move |object: Value| Replica::new(&name, object));
             self.connection
                 .guard(watch.namespaces(scope.single_namespace()).labels(&ours).index(BY_RULE, rule_of))
+                .max_bytes(MAX_REPLICA_BYTES, Replica::weight)
                 .on_change(move |change| on_change.0.add_all(drifted(&on_change.1, change)))
                 .on_state(move |_| on_state.0.add(Job::WatchChanged(on_state.1.clone())))
                 .start()
@@ -146,6 +150,7 @@ impl Session {
                 let (on_change, on_state) = (self.queue.clone(), self.queue.clone());
                 self.connection
                     .guard(Watch::new(client, &kind, |namespace: Value| labels_of(&namespace)).metadata_only())
+                    .max_bytes(MAX_LABEL_BYTES, weight_of)
                     .on_change(move |change| {
                         if change.old.map(|old| old.valid()) != change.new.map(|new| new.valid()) {
                             on_change.add(Job::NamespacesChanged);
@@ -161,6 +166,11 @@ impl Session {
 pub(super) fn labels_of(namespace: &Value) -> NamespaceLabels {
     let labels = || serde_json::from_value(namespace["metadata"]["labels"].clone()).unwrap_or_default();
     namespace["metadata"]["deletionTimestamp"].is_null().then(labels)
+}
+
+fn weight_of(labels: &NamespaceLabels) -> usize {
+    const PER_LABEL: usize = 96;
+    labels.iter().flatten().map(|(key, value)| PER_LABEL + key.len() + value.len()).sum()
 }
 
 /// The jobs for a change on the spoke. Our own writes and changes to status need none.

@@ -1,7 +1,17 @@
 //! Decoding and comparing JSON.
 
+mod size;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+
+pub use self::size::{Size, count_nodes, has_more_nodes};
+use crate::text::truncate;
+
+/// etcd stores objects of up to 1.5 MiB, and escaping can make their JSON six times as long.
+pub(crate) const MAX_OBJECT_BYTES: usize = 16 << 20;
+/// The keys and values of one object. A real one that fills those 1.5 MiB has about 200,000.
+pub const MAX_OBJECT_NODES: usize = 500_000;
 
 /// JSON that does not fit its type. Names the field, and never quotes its value, which may be secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,18 +37,46 @@ impl DecodeError {
             _ if !error.inner().is_data() => "is not valid JSON, or is nested too deeply".to_owned(),
             (Some(field), _) => format!("lacks the field {field}"),
             (_, Some(_)) if text.starts_with("unknown field") => "is not a known field".to_owned(),
-            (_, Some((_, expected))) if quotes_value => format!("must be {expected}"),
+            (_, Some((_, expected))) if quotes_value => format!("must be {}", in_words(expected)),
             _ => "has a value that is not valid there".to_owned(),
         };
         match error.path().iter().next() {
-            Some(_) => Self { field: error.path().to_string(), problem },
+            Some(_) => Self { field: truncate(&error.path().to_string(), 512), problem },
             None => Self::of_whole(problem),
         }
     }
 }
 
-/// Decodes JSON text.
+/// serde calls numbers by their Rust types.
+fn in_words(expected: &str) -> &str {
+    match expected {
+        "u16" => "a whole number from 0 to 65535, without quotes",
+        "u32" => "a whole number from 0 to 4294967295, without quotes",
+        "i32" => "a whole number of 32 bits, without quotes",
+        "u64" | "usize" => "a whole number from 0, without quotes",
+        "i64" => "a whole number, without quotes",
+        other => other,
+    }
+}
+
+/// Decodes the JSON text of one object, unless it is far larger than any that an API server stores.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    check_size(bytes, MAX_OBJECT_NODES)?;
+    decode_any_size(bytes)
+}
+
+pub(crate) fn check_size(bytes: &[u8], max_nodes: usize) -> Result<(), DecodeError> {
+    if bytes.len() > MAX_OBJECT_BYTES {
+        return Err(DecodeError::of_whole(format!("is larger than {} MiB", MAX_OBJECT_BYTES >> 20)));
+    }
+    if has_more_nodes(bytes, max_nodes) {
+        return Err(DecodeError::of_whole(format!("has more than {max_nodes} keys and values")));
+    }
+    Ok(())
+}
+
+/// For text that has been checked, and for types that skip nearly all of it.
+pub(crate) fn decode_any_size<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
     // Tracking the path costs time, so only a failure pays for it.
     serde_json::from_slice(bytes).map_err(|_| {
         match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes)) {

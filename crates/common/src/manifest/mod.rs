@@ -1,13 +1,21 @@
 //! Reads YAML and JSON files as people and their tools save them.
 
+mod parse;
+mod slips;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-/// Well above a `kubectl get -o yaml` of thousands of objects.
-const MAX_FILE_BYTES: u64 = 64 << 20;
+use self::parse::MAX_OBJECTS;
+pub(crate) use self::parse::{Allowance, ParseError};
+
+/// For all the files of one command. Well above a `kubectl get -o yaml` of thousands of objects.
+const MAX_BYTES: usize = 64 << 20;
+const MAX_NODES: usize = 5_000_000;
+const MAX_DEPTH: usize = 100;
 
 /// One object, and where it came from.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,16 +28,21 @@ pub struct Document {
 
 /// Reads every object from files, folders (their `.yaml`, `.yml` and `.json` files) and `-`, the standard input.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
-    let mut documents = Vec::new();
+    let (mut reader, mut documents) = (Reader::new(), Vec::new());
     for path in paths {
         for path in files_in(path).with_context(|| format!("cannot read {}", path.display()))? {
-            let file = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
+            let file = name_of(&path);
             let bytes = read_bytes(&path).with_context(|| format!("cannot read {file}"))?;
-            let objects = objects(&bytes).with_context(|| file.clone())?;
+            let objects = reader.objects(&bytes).with_context(|| file.clone())?;
             documents.extend(objects.into_iter().map(|object| Document { file: file.clone(), object }));
         }
     }
     Ok(documents)
+}
+
+/// What [`Document::file`] and messages call a path.
+pub fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
 }
 
 fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
@@ -47,85 +60,80 @@ fn files_in(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+/// The content of a file, a pipe or `-`, the standard input. One that does not end is refused.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
-    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is larger than {} MiB; split it", MAX_FILE_BYTES >> 20);
+    source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= MAX_BYTES, "it is larger than {} MiB; split it", MAX_BYTES >> 20);
     Ok(bytes)
 }
 
 /// The objects in one file. Lists are unpacked and empty documents skipped.
 pub fn objects(bytes: &[u8]) -> Result<Vec<Value>> {
-    let text = text(bytes)?;
-    let documents = documents(&text).map_err(|error| anyhow!("not valid YAML or JSON: {error}"))?;
-    let mut objects = Vec::new();
-    for (index, document) in documents.into_iter().enumerate() {
-        unpack(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
+    Reader::new().objects(bytes)
+}
+
+/// Reads files that share the limits.
+struct Reader {
+    allowance: Allowance,
+    objects_read: usize,
+}
+
+impl Reader {
+    fn new() -> Self {
+        Self { allowance: Allowance::new(MAX_BYTES, MAX_NODES, MAX_DEPTH), objects_read: 0 }
     }
-    Ok(objects)
-}
 
-/// UTF-8, or the UTF-16 that a redirection in Windows PowerShell writes.
-pub(crate) fn text(bytes: &[u8]) -> Result<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>().ok(),
-        _ => None,
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    text.filter(|text| !text.contains('\0')).context("not UTF-8 text; save it as UTF-8")
-}
-
-/// The error may quote the input.
-pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Box<serde_saphyr::Error>> {
-    // JSON values may follow each other with nothing between them, which YAML does not allow.
-    if text.trim_start().starts_with(['{', '['])
-        && let Ok(values) = serde_json::Deserializer::from_str(text).into_iter().collect()
-    {
-        return Ok(values);
-    }
-    // kubectl reads YAML 1.1, where a file mode such as 0644 is octal.
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_documents: 100_000,
-            max_nodes: 5_000_000,
-            max_events: 10_000_000,
-            max_depth: 100,
-        },
-    };
-    serde_saphyr::from_multiple_with_options(text, options).map_err(Box::new)
-}
-
-fn unpack(document: Value, objects: &mut Vec<Value>) -> Result<()> {
-    match document {
-        Value::Null => {}
-        Value::Array(items) => items.into_iter().try_for_each(|item| unpack(item, objects))?,
-        Value::Object(mut fields) => {
-            let item_kind = fields.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
-            let Some(item_kind) = item_kind.map(str::to_owned).filter(|_| fields.contains_key("items")) else {
-                objects.push(Value::Object(fields));
-                return Ok(());
-            };
-            let mut items = fields.remove("items").unwrap_or_default();
-            // A typed list, as the API returns it, gives the kind of its items only once.
-            if let (false, Some(version)) = (item_kind.is_empty(), fields.get("apiVersion")) {
-                for item in items.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
-                    item.entry("apiVersion").or_insert_with(|| version.clone());
-                    item.entry("kind").or_insert_with(|| item_kind.as_str().into());
-                }
-            }
-            unpack(items, objects)?;
+    fn objects(&mut self, bytes: &[u8]) -> Result<Vec<Value>> {
+        let documents = self.allowance.documents(bytes).map_err(with_cure)?;
+        let mut objects = Vec::new();
+        for (index, document) in documents.into_iter().enumerate() {
+            self.unpack(document, &mut objects).with_context(|| format!("document {}", index + 1))?;
         }
-        _ => bail!("expected an object with fields, but found a single value"),
+        Ok(objects)
     }
-    Ok(())
+
+    fn unpack(&mut self, document: Value, objects: &mut Vec<Value>) -> Result<()> {
+        match document {
+            Value::Null => {}
+            Value::Array(items) => items.into_iter().try_for_each(|item| self.unpack(item, objects))?,
+            Value::Object(mut fields) => {
+                let item_kind = fields.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
+                let Some(item_kind) = item_kind.map(str::to_owned).filter(|_| fields.contains_key("items")) else {
+                    self.objects_read += 1;
+                    ensure!(self.objects_read <= MAX_OBJECTS, with_cure(ParseError::TooManyObjects));
+                    objects.push(Value::Object(fields));
+                    return Ok(());
+                };
+                let mut items = fields.remove("items").unwrap_or_default();
+                // A typed list, as the API returns it, gives the kind of its items only once.
+                if let (false, Some(Value::String(version)), Some(items)) =
+                    (item_kind.is_empty(), fields.get("apiVersion"), items.as_array_mut())
+                {
+                    ensure!(items.len() <= MAX_OBJECTS, with_cure(ParseError::TooManyObjects));
+                    for item in items.iter_mut().filter_map(Value::as_object_mut) {
+                        self.allowance.spend(version.len() + item_kind.len(), 4).map_err(with_cure)?;
+                        item.entry("apiVersion").or_insert_with(|| version.as_str().into());
+                        item.entry("kind").or_insert_with(|| item_kind.as_str().into());
+                    }
+                }
+                self.unpack(items, objects)?;
+            }
+            _ => bail!("expected an object with fields, but found a single value"),
+        }
+        Ok(())
+    }
+}
+
+fn with_cure(error: ParseError) -> anyhow::Error {
+    match error {
+        ParseError::TooLong(_) | ParseError::TooManyNodes(_) | ParseError::TooManyObjects => {
+            anyhow::anyhow!("the input is {error}; pass fewer objects at a time")
+        }
+        other => other.into(),
+    }
 }
 
 /// Renders objects as YAML documents, separated by `---`.
