@@ -137,7 +137,8 @@ fn a_healthy_binding_does_not_wait_for_stuck_ones_to_time_out() -> Result<()> {
     well.expect("/done", json!(true))?;
     let overruns = controller.log_entries().into_iter().filter(|entry| entry["reason"] == "InterpreterOverran");
     let timed_out: HashSet<_> = overruns.map(|entry| entry["name"].to_string()).collect();
-    assert!(timed_out.len() < STUCK * 2 / 3, "{} scripts had to time out first", timed_out.len());
+    // Taking turns, all but the last four would. The slow track ends at most half as many meanwhile.
+    assert!(timed_out.len() < STUCK - 6, "{} scripts had to time out first", timed_out.len());
     Ok(())
 }
 

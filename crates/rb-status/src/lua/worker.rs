@@ -86,11 +86,13 @@ fn await_reply(replies: &Receiver<Reply>, patience: Patience, clock: &Function) 
             Err(RecvTimeoutError::Timeout) => {}
             reply => return reply.map_err(io::Error::other),
         }
-        if began.elapsed() >= TIME_LIMIT {
-            return Ok(Reply::TimedOut);
-        }
-        if patience == Patience::Brief && used()? - used_before > BRIEF_LIMIT_SECONDS {
+        let is_late = began.elapsed() >= TIME_LIMIT;
+        // A brief call that is late was starved of processor time, which says nothing about the script.
+        if patience == Patience::Brief && (is_late || used()? - used_before > BRIEF_LIMIT_SECONDS) {
             return Ok(Reply::Unfinished);
+        }
+        if is_late {
+            return Ok(Reply::TimedOut);
         }
     }
 }
