@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tests::programs::Version;
 use tests::{Fault, condition, eventually_eq};
 
 use crate::world::{TenantCluster, World, items, label_key, named, text};
@@ -81,6 +82,9 @@ fn ephemeral_containers_are_translated_and_checked() -> Result<()> {
 #[test]
 fn a_resize_goes_down_or_is_reported_as_infeasible() -> Result<()> {
     let mut world = World::new("")?;
+    if world.cluster.lacks("resizing a pod in place", 33)? {
+        return Ok(());
+    }
     let (proxy, _kubelet) = (world.proxy_host()?, world.kubelet()?);
     world.pod_with("web", "resources: {requests: {cpu: 100m}}", "")?;
     world.running("web")?;
@@ -97,22 +101,29 @@ fn a_resize_goes_down_or_is_reported_as_infeasible() -> Result<()> {
             json!({"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": cpu}}}]}}),
         )
     };
+    let explained = |word: &str| {
+        eventually_eq("the explanation", true, || {
+            Ok(text(&world.pod_condition("web", "PodResizePending", "True")?["message"]).contains(word))
+        })
+    };
     let lacking = Fault::Answer(404, "404 page not found".into());
     for (answer, cpu, word) in
         [(lacking, "200m", "cannot resize"), (Fault::status(403, "Forbidden"), "300m", "injected")]
     {
         proxy.set_rule(move |seen| if seen.path.contains("/resize") { answer.clone() } else { Fault::None });
         resize(cpu)?;
-        eventually_eq("the explanation", true, || {
-            Ok(text(&world.pod_condition("web", "PodResizePending", "True")?["message"]).contains(word))
-        })?;
+        explained(word)?;
         assert_eq!(world.pod_condition("web", "PodResizePending", "True")?["reason"], "Infeasible");
     }
     proxy.heal();
     resize("400m")?;
-    world.copy_shows("Pod", "web", "/spec/containers/0/resources/requests/cpu", "400m")?;
-    world.pod_condition("web", "PodResizePending", Value::Null)?;
-    world.pod_condition("web", SYNCED, Value::Null)?;
+    if world.host.minor_version()? < 33 {
+        explained("cannot resize")?;
+    } else {
+        world.copy_shows("Pod", "web", "/spec/containers/0/resources/requests/cpu", "400m")?;
+        world.pod_condition("web", "PodResizePending", Value::Null)?;
+        world.pod_condition("web", SYNCED, Value::Null)?;
+    }
     assert_eq!(world.live_host_pods()?, uids);
     Ok(())
 }
@@ -181,6 +192,9 @@ fn the_observed_generation_is_the_tenants() -> Result<()> {
     world.pod("web")?;
     world.start_copy("web", &world.host_node(json!({}))?)?;
     let image = |image: &str| json!({"spec": {"containers": [{"name": "app", "image": image}]}});
+    // Unless both sides track generations, the tenant's pod shows none.
+    let is_tracked = world.host.minor_version()?.min(world.cluster.minor_version()?) >= 34;
+    let shown = |generation: u8| json!(is_tracked.then_some(generation));
     let observe = || {
         world.patch_copy(
             "Pod",
@@ -191,20 +205,22 @@ fn the_observed_generation_is_the_tenants() -> Result<()> {
     world.patch_copy("Pod", "web", image("mirror:1"))?;
     world.patch_copy("Pod", "web", image("mirror:2"))?;
     observe()?;
-    world.shows("Pod", "web", "/status/observedGeneration", 1)?;
+    world.shows("Pod", "web", "/status/observedGeneration", shown(1))?;
     world.patch("Pod", "web", image("app:2"))?;
     world.copy_shows("Pod", "web", "/spec/containers/0/image", "app:2")?;
     world.patch_copy("Pod", "web/status", json!({"status": {"message": "pulling"}}))?;
     world.shows("Pod", "web", "/status/message", "pulling")?;
-    assert_eq!(world.get("Pod", "web")?["status"]["observedGeneration"], 1);
+    assert_eq!(world.get("Pod", "web")?["status"]["observedGeneration"], shown(1));
     observe()?;
-    world.shows("Pod", "web", "/status/observedGeneration", 2)
+    world.shows("Pod", "web", "/status/observedGeneration", shown(2))
 }
 
 #[test]
 fn status_converges_in_a_tenant_that_drops_fields_and_then_writes_stop() -> Result<()> {
-    let mut world =
-        World::undeclared(TenantCluster::own(&["--feature-gates=PodObservedGenerationTracking=false"])?, &[])?;
+    // Before 1.34 the field is unknown, or off already.
+    let gate = Version::chosen_for_tenants()?.is_none_or(|version| version.minor >= 34);
+    let gate = gate.then_some("--feature-gates=PodObservedGenerationTracking=false");
+    let mut world = World::undeclared(TenantCluster::own(gate.as_slice())?, &[])?;
     world.declare("")?;
     world.pod("web")?;
     world.start_copy("web", &world.host_node(json!({}))?)?;

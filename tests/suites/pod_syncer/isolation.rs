@@ -126,13 +126,17 @@ fn pod_security_agrees_with_kubernetes_at_every_level() -> Result<()> {
                 format!("/api/v1/namespaces/{reference}/pods?dryRun=All"),
                 json!({"metadata": {"name": "probe"}, "spec": pod["spec"]}),
             );
+            // We apply the newest standard on every host. Its rule against probing other hosts came with 1.34.
+            let is_too_new = case.0.contains("host: ") && level != "privileged" && world.host.minor_version()? < 34;
             match world.host.request("POST", &path, Some(("application/json", &probe))) {
-                Ok(_) => drop(world.copy("Pod", name_of(pod))?),
-                Err(error) => {
-                    ensure!(
-                        Refusal::code_of(&error) == Some(403) && format!("{error:#}").contains("PodSecurity"),
-                        "{error}"
-                    );
+                Ok(_) if !is_too_new => drop(world.copy("Pod", name_of(pod))?),
+                answer => {
+                    if let Err(error) = answer {
+                        ensure!(
+                            Refusal::code_of(&error) == Some(403) && format!("{error:#}").contains("PodSecurity"),
+                            "{error}"
+                        );
+                    }
                     eventually(&format!("{case:?} to be refused at {level}"), || {
                         let refusal = world.pod_condition(name_of(pod), "flotilla.dev/Synced", "False")?;
                         require(refusal["reason"] == "PolicyDenied" && text(&refusal["message"]).contains(level))

@@ -17,4 +17,5 @@ mod shards;
 mod storage;
 mod tenants;
 mod translation;
+mod versions;
 mod world;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tests::programs::Version;
 use tests::{Cluster, ClusterOptions, eventually_eq};
 
 use crate::world::{App, LONG_AGO, World, condition, pod_spec, prepare, with};
@@ -61,12 +62,13 @@ fn a_job_completes_on_older_members_and_its_counters_survive_a_lost_cluster() ->
 #[test]
 fn a_job_completes_on_a_control_plane_that_refuses_success_criteria_met() -> Result<()> {
     // With these gates off, the server validates Jobs as Kubernetes 1.30 does.
-    let args = [
-        "--emulated-version=1.32",
-        "--feature-gates=JobSuccessPolicy=false,JobManagedBy=false,JobPodReplacementPolicy=false",
-    ];
-    let cluster =
-        Cluster::start_with(ClusterOptions { apiserver_args: args.map(Into::into).into(), ..Default::default() })?;
+    let gates = "--feature-gates=JobSuccessPolicy=false,JobManagedBy=false,JobPodReplacementPolicy=false";
+    let mut apiserver_args = vec![gates.to_owned()];
+    if Version::chosen()?.is_none_or(|version| version.minor > 32) {
+        // Later versions have locked them on.
+        apiserver_args.push("--emulated-version=1.32".to_owned());
+    }
+    let cluster = Cluster::start_with(ClusterOptions { apiserver_args, ..Default::default() })?;
     prepare(&cluster)?;
     let world = World::on(&cluster)?;
     let _controller = world.start()?;
