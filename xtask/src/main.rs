@@ -9,6 +9,7 @@ mod dist;
 mod e2e;
 mod fuzz;
 mod generate;
+mod upgrade;
 
 use std::collections::BTreeSet;
 use std::process::{Command, ExitCode};
@@ -45,6 +46,12 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Measure release binaries under load, in turns with a peer and with a bare client
     Bench(bench::Options),
+    /// Upgrade from an earlier commit to the working tree on real API servers, and report what that disturbs
+    UpgradeTest {
+        /// The commit, branch or tag to start from
+        #[arg(long, value_name = "COMMIT")]
+        from: String,
+    },
     /// Get etcd and the Kubernetes programs, and print their folders in the form of PATH
     Programs,
     /// Make the charts from charts/_source and the binaries' CRDs
@@ -73,6 +80,7 @@ fn main() -> ExitCode {
         Task::E2e { prepare: false } => e2e::e2e(),
         Task::Test { kubernetes, tenant_kubernetes, args } => test(kubernetes, tenant_kubernetes, &args),
         Task::Fuzz(options) => fuzz::fuzz(&options),
+        Task::UpgradeTest { from } => prepare().and_then(|()| upgrade::upgrade_test(&from)),
         Task::Programs => program_folders().map(|folders| println!("{folders}")),
     };
     match outcome {
