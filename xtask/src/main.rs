@@ -3,6 +3,7 @@
 #![expect(clippy::print_stdout, reason = "a command-line tool")]
 
 mod bench;
+mod chaos;
 mod dashboard;
 mod demo;
 mod dist;
@@ -52,6 +53,10 @@ enum Task {
         #[arg(long, value_name = "COMMIT")]
         from: String,
     },
+    /// Run the controllers under seeded faults, and check that nothing is lost, leaked or repeated
+    Chaos(chaos::Options),
+    /// Run the controllers under long churn, and check that they stop growing
+    Soak(chaos::soak::Options),
     /// Get etcd and the Kubernetes programs, and print their folders in the form of PATH
     Programs,
     /// Make the charts from charts/_source and the binaries' CRDs
@@ -74,6 +79,8 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo { keep } => prepare().and_then(|()| demo::demo(keep)),
         Task::Bench(options) => bench::bench(&options),
+        Task::Chaos(options) => prepare().and_then(|()| chaos::chaos(&options)),
+        Task::Soak(options) => prepare().and_then(|()| chaos::soak::soak(&options)),
         Task::Generate { check } => generate::generate(check),
         Task::Dist(options) => dist::dist(&options),
         Task::E2e { prepare: true } => e2e::prepare().map(drop),
