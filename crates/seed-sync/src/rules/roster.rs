@@ -21,6 +21,10 @@ use crate::plan::place::{Scope, from_inventory};
 use crate::plan::problem::{Problem, Reason};
 use crate::plan::status::{Line, Report};
 
+/// `abandonAfter` may have passed while we were down or a finalizer was waited for. One error then proves nothing, so
+/// a spoke that answers gets the time for a few more tries.
+const SHORTEST_REFUSAL: Duration = Duration::from_secs(10);
+
 pub(super) struct Roster<'a> {
     pub hub: &'a Hub,
     pub cached: &'a Cached<ReplicationRule>,
@@ -70,6 +74,7 @@ impl Roster<'_> {
         spokes.retain(|spoke| self.hub.is_in_reach(self.rule, spoke));
         let mut roll = Roll::default();
         let mut overdue = Vec::new();
+        let mut earlier_refusals = std::mem::take(&mut memory.refusals);
         for cached in &spokes {
             let was_listed = progress_of(self.stored, &cached.key);
             let is_chosen =
@@ -84,7 +89,11 @@ impl Roster<'_> {
                 (Some((spoke, Role::Serve)), Some(supply)) => self.serve(&mut roll, cached, spoke, supply, footprint),
                 (Some((spoke, Role::Withdraw)), _) if was_listed.is_some() => {
                     let Some(report) = self.withdraw(&mut roll, cached, spoke, footprint) else { continue };
-                    if self.is_overdue(&mut roll, cached, spoke, &report) {
+                    let refusing_since = self
+                        .refuses(cached, &report)
+                        .then(|| earlier_refusals.remove(&cached.key).unwrap_or_else(Timestamp::now));
+                    memory.refusals.extend(refusing_since.map(|since| (cached.key.clone(), since)));
+                    if self.is_overdue(&mut roll, cached, spoke, refusing_since) {
                         overdue.push((cached, spoke));
                     }
                     report
@@ -212,23 +221,27 @@ impl Roster<'_> {
         }
     }
 
-    /// Whether a deletion has waited long enough for a spoke that is away or refuses. A finalizer there is waited for.
+    /// Whether a spoke answers and still fails. A finalizer there is no failure.
+    fn refuses(&self, cached: &Cached<SpokeCluster>, report: &Report) -> bool {
+        matches!(self.hub.contact(cached), Contact::Up(_))
+            && report.reason().is_some_and(|reason| reason != Reason::Progressing)
+    }
+
+    /// Whether a deletion has waited long enough for a spoke that is away or refuses.
     fn is_overdue(
         &self,
         roll: &mut Roll,
         cached: &Cached<SpokeCluster>,
         spoke: &SpokeCluster,
-        report: &Report,
+        refusing_since: Option<Timestamp>,
     ) -> bool {
-        let is_stuck = match self.hub.contact(cached) {
-            Contact::Connecting => false,
-            Contact::Down(_) => departure::lost_at(spoke).is_some(),
-            Contact::Up(_) => report.reason().is_some_and(|reason| reason != Reason::Progressing),
-        };
+        let is_away = matches!(self.hub.contact(cached), Contact::Down(_)) && departure::lost_at(spoke).is_some();
+        let is_stuck = is_away || refusing_since.is_some();
         let deleted = self.rule.metadata.deletion_timestamp.as_ref().or(spoke.metadata.deletion_timestamp.as_ref());
         let Some(due) = deleted.filter(|_| is_stuck).and_then(|deleted| departure::abandon_at(deleted.0, spoke)) else {
             return false;
         };
+        let due = refusing_since.map_or(due, |since| due.max(since + SHORTEST_REFUSAL));
         Duration::try_from(due.duration_since(Timestamp::now())).map(|left| roll.wake_in(left)).is_err()
     }
 

@@ -25,6 +25,8 @@ pub(super) struct Memory {
     uid: String,
     access: Access,
     pub footprints: HashMap<Key, Footprint>,
+    /// Since when each spoke that answers has failed a withdrawal, without a break.
+    pub refusals: HashMap<Key, Timestamp>,
 }
 
 impl Memory {
@@ -33,7 +35,7 @@ impl Memory {
         let footprint = || Footprint::new(from_inventory(&status.inventory));
         let footprints =
             status.spokes.iter().map(|spoke| (Key::new(&spoke.namespace, &spoke.name), footprint())).collect();
-        Self { uid: uid.to_owned(), access: Access::default(), footprints }
+        Self { uid: uid.to_owned(), access: Access::default(), footprints, refusals: HashMap::new() }
     }
 }
 

@@ -86,14 +86,16 @@ fn a_dead_spoke_is_abandoned_after_its_time_and_cleaned_when_it_returns() -> Res
 }
 
 #[test]
-fn a_spoke_that_answers_but_refuses_the_cleanup_is_abandoned_too() -> Result<()> {
+fn a_spoke_that_answers_but_keeps_refusing_the_cleanup_is_abandoned_too() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("refusing")?, east()?);
     let proxy = fleet.add_proxied_spoke("east", spoke, json!({"abandonAfter": "1s"}))?;
     let _controller = fleet.synced(json!({}))?;
     proxy.set_rule(|request| {
         if request.method == "DELETE" { tests::Fault::status(403, "Forbidden") } else { tests::Fault::None }
     });
+    let began = std::time::Instant::now();
     delete_and_wait(&fleet, RULE, "rule")?;
+    assert!(began.elapsed().as_secs() >= 10, "it gave up after {:?}, without further tries", began.elapsed());
     spoke.get(MAP, &fleet.ns, "a")?;
     proxy.heal();
     spoke.wait_until_gone(MAP, &fleet.ns, "a")
