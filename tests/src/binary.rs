@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::roles::is_true_denial;
-use crate::{Cluster, Process, Scratch, Signal, User, chart_rules, http_get, output, repository};
+use crate::roles::{granted_rules, is_true_denial};
+use crate::{Cluster, Process, Scratch, Signal, User, http_get, output, repository};
 
 /// The controllers.
 pub const BINARIES: [&str; 4] = ["pod-syncer", "rb-status", "seed-sync", "zservice"];
@@ -130,7 +130,7 @@ impl Binary {
                 found.context("no address is logged yet")
             })
         };
-        let rules = confined.map(|_| chart_rules(name)).transpose()?;
+        let rules = confined.map(|_| granted_rules(name)).transpose()?;
         let (probes, metrics) = (address("--health-probe-bind-address")?, address("--metrics-bind-address")?);
         Ok(Self { process, user: user.clone(), rules, probes, metrics, _folder: folder })
     }

@@ -19,6 +19,15 @@ pub fn chart_rules(binary: &str) -> Result<Vec<Value>> {
     Ok(lists.filter_map(Value::as_array).flatten().cloned().collect())
 }
 
+/// What a controller under test may do: [`chart_rules`], and the election.
+pub(crate) fn granted_rules(binary: &str) -> Result<Vec<Value>> {
+    let mut rules = chart_rules(binary)?;
+    rules.push(
+        json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "get", "update"]}),
+    );
+    Ok(rules)
+}
+
 /// Whether a log line quotes an RBAC denial of `user` for something that `rules` do not grant.
 pub(crate) fn is_true_denial(line: &str, user: &User, rules: &[Value]) -> bool {
     let line = line.replace('\\', "");
@@ -40,9 +49,7 @@ pub(crate) fn is_true_denial(line: &str, user: &User, rules: &[Value]) -> bool {
 impl Client {
     pub(crate) fn install_chart_roles(&self) -> Result<()> {
         for binary in BINARIES {
-            let mut rules = chart_rules(binary)?;
-            rules.push(json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "get", "update"]}));
-            self.extend_chart_role(binary, "chart", &rules.into())?;
+            self.extend_chart_role(binary, "chart", &granted_rules(binary)?.into())?;
         }
         Ok(())
     }
@@ -70,5 +77,13 @@ mod tests {
         assert!(
             !is_true("u", "patch", "pods") && !is_true("u", "patch", "nodes/status") && !is_true("v", "delete", "pods")
         );
+    }
+
+    #[test]
+    fn a_starting_servers_denial_of_the_lease_is_not_the_charts_fault() -> Result<()> {
+        let user = User { name: "u".to_owned(), token: String::new() };
+        let line = r#"User "u" cannot get resource "leases" in API group "coordination.k8s.io" in the namespace "a""#;
+        assert!(!is_true_denial(line, &user, &granted_rules("zservice")?));
+        Ok(())
     }
 }
