@@ -112,7 +112,7 @@ impl Part {
 }
 
 #[cfg(test)]
-mod tests {
+mod test {
     use std::collections::BTreeSet;
 
     use super::*;

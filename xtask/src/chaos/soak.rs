@@ -159,7 +159,7 @@ pub(crate) fn soak(options: &Options) -> Result<()> {
 }
 
 #[cfg(test)]
-mod tests {
+mod test {
     use super::*;
 
     #[test]

@@ -196,7 +196,7 @@ impl Ledger {
 }
 
 #[cfg(test)]
-mod tests {
+mod test {
     use super::*;
 
     fn delete(resource: &str, name: &str, seconds_from_now: i64) -> Request {
