@@ -157,38 +157,6 @@ pub(crate) fn host_denial(code: StatusCode, message: String) -> Denial {
     }
 }
 
-/// Who a client certificate says its holder is.
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Caller {
-    pub user: String,
-    pub groups: Vec<String>,
-}
-
-impl Caller {
-    /// As Kubernetes reads a subject: the common name is the user, and the organisations are its groups.
-    pub(crate) fn of_certificate(certificate: &rustls::pki_types::CertificateDer<'_>) -> Option<Self> {
-        use yasna::{PCBit, models::TaggedDerValue, tags::TAG_SEQUENCE};
-
-        let subject = webpki::EndEntityCert::try_from(certificate).ok()?.subject().to_vec();
-        let subject = TaggedDerValue::from_tag_pc_and_bytes(TAG_SEQUENCE, PCBit::Constructed, subject);
-        let mut caller = Self::default();
-        let mut attribute = |reader: yasna::BERReader<'_, '_>| {
-            let (kind, value) =
-                reader.read_sequence(|pair| Ok((pair.next().read_oid()?, pair.next().read_tagged_der()?)))?;
-            match (&kind.components()[..], std::str::from_utf8(value.value())) {
-                ([2, 5, 4, 3], Ok(name)) => caller.user = name.into(),
-                ([2, 5, 4, 10], Ok(group)) => caller.groups.push(group.into()),
-                _ => {}
-            }
-            Ok(())
-        };
-        let subject = yasna::construct_der(|writer| writer.write_tagged_der(&subject));
-        yasna::parse_ber(&subject, |names| names.read_sequence_of(|name| name.read_set_of(&mut attribute))).ok()?;
-        caller.groups.push("system:authenticated".into());
-        Some(caller).filter(|caller| !caller.user.is_empty())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -259,19 +227,5 @@ mod tests {
             let denial = host_denial(StatusCode::from_u16(code).unwrap(), "planted".into());
             assert_eq!((denial.message == "planted", denial.code == 502), (repeated, !repeated), "{code}");
         }
-    }
-
-    #[test]
-    fn a_subject_names_the_user_and_its_groups() {
-        let caller = |names: &[(rcgen::DnType, &str)]| {
-            let mut params = rcgen::CertificateParams::default();
-            params.distinguished_name = rcgen::DistinguishedName::new();
-            names.iter().for_each(|(kind, value)| params.distinguished_name.push(kind.clone(), *value));
-            Caller::of_certificate(params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().der())
-        };
-        let (group, unit) = ((rcgen::DnType::OrganizationName, "ops"), (rcgen::DnType::OrganizationalUnitName, "x"));
-        let expected = Caller { user: "zoë".into(), groups: vec!["ops".into(), "system:authenticated".into()] };
-        assert_eq!(caller(&[group.clone(), unit, (rcgen::DnType::CommonName, "zoë")]), Some(expected));
-        assert_eq!(caller(&[group]), None);
     }
 }

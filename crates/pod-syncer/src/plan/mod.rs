@@ -3,6 +3,7 @@
 pub(crate) mod api_address;
 pub(crate) mod breaker;
 pub(crate) mod budget;
+pub(crate) mod caller;
 pub(crate) mod cidr;
 pub(crate) mod config;
 pub(crate) mod credentials;

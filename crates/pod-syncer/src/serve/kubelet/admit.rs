@@ -16,7 +16,8 @@ use crate::{
         Session, Tenant,
     },
     plan::{
-        kubelet::{Call, Caller, Denial},
+        caller::Caller,
+        kubelet::{Call, Denial},
         object::Object,
         pod::{Source, entry},
     },
