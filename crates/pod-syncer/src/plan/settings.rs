@@ -164,7 +164,10 @@ pub(super) fn host_class(
     match (&classes.force, name) {
         (Some(forced), _) => Ok(Some(forced.clone())),
         (None, None) => Ok(classes.default.clone()),
-        (None, Some(name)) => classes.map.get(name).cloned().map(Some).ok_or_else(|| unmapped(name)),
+        (None, Some(name)) => {
+            let by_default = classes.default.as_ref().filter(|default| *default == name);
+            classes.map.get(name).or(by_default).cloned().map(Some).ok_or_else(|| unmapped(name))
+        }
     }
 }
 
@@ -227,5 +230,13 @@ mod tests {
             assert!(!settings.allows_node(&strings([("pool", "b")])));
             assert!(!settings.allows_node(&Strings::new()));
         }
+    }
+
+    #[test]
+    fn the_default_class_may_be_asked_for_by_name_unless_that_name_is_mapped() {
+        let class = |classes: Value, name| host_class(&parse(classes), Some(name), "field", "ingress").ok().flatten();
+        assert_eq!(class(json!({"default": "nginx"}), "nginx").as_deref(), Some("nginx"));
+        assert_eq!(class(json!({"default": "nginx", "map": {"nginx": "edge"}}), "nginx").as_deref(), Some("edge"));
+        assert_eq!(class(json!({"default": "nginx"}), "edge"), None);
     }
 }
