@@ -65,7 +65,8 @@ pub(super) fn admits_pods(cx: &Context<'_>) -> Result<bool, Refusal> {
 
 /// Adds the labels that say whether the tenant's policies select a pod. They follow the copies, which are what is in force.
 pub(super) fn label_pod(cx: &Context<'_>, metadata: &mut Metadata, host: Option<&Object>) {
-    if cx.knows(Side::Host, NetworkPolicy) {
+    // Even while the watch is broken: a pod without these labels would get the general allowance.
+    if cx.watches(Side::Host, NetworkPolicy) && cx.host(NetworkPolicy).is_listed() {
         let copies = cx.host(NetworkPolicy).find(&cx.key.namespace, &Link::Namespace);
         let policies: Vec<NetworkPolicySpec> = copies.iter().map(|copy| copy.spec_or_default()).collect();
         let labels = network::pod_labels(&policies, &metadata.labels, host.map(|host| &host.meta.labels));
