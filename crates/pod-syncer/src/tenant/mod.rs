@@ -267,7 +267,11 @@ impl<R: Record> Supervisor<R> {
         let message = match progress.await {
             Ok((policy, 0)) => {
                 if let Ok(client) = client {
-                    teardown::clear_tenant(&self.tenant, &client, policy).await;
+                    let is_first = match self.record.precedence(self.tenant.cluster().pinned.as_deref()) {
+                        Some(precedence) => precedence == Precedence::First,
+                        None => self.tenant.duplicate_of().is_none(),
+                    };
+                    teardown::clear_tenant(&self.tenant, &client, policy, is_first).await;
                 }
                 return self.record.release().await.map(|()| HEARTBEAT);
             }

@@ -117,10 +117,12 @@ async fn release_claims(client: &Client) -> Result<(), ApiError> {
 }
 
 /// Removes our finalizers and, unless the tenant is orphaned, our Nodes and classes, if the pinned cluster can be reached.
-pub(super) async fn clear_tenant(tenant: &Tenant, client: &Client, policy: DeletionPolicy) {
+///
+/// The finalizers belong to the first of all tenants that name this cluster.
+pub(super) async fn clear_tenant(tenant: &Tenant, client: &Client, policy: DeletionPolicy, is_first: bool) {
     let clear = async {
         tenant.verify(client).await?;
-        let released = if tenant.duplicate_of().is_none() { release_claims(client).await } else { Ok(()) };
+        let released = if is_first { release_claims(client).await } else { Ok(()) };
         if policy == DeletionPolicy::Orphan {
             return released;
         }
