@@ -77,6 +77,9 @@ pub(super) fn wake_users(triggers: &mut Triggers, kind: Resource) {
         let origins = change.objects().take(1).filter_map(marks::Origin::claimed_by);
         origins.flat_map(|origin| waiting(session, origin.key())).collect()
     });
+    triggers.on(Side::Host, StorageClass, move |session, _| {
+        session.tenant(Claim).all().iter().flat_map(|claim| waiting(session, claim.key())).collect()
+    });
 }
 
 fn metadata(cx: &Context<'_>, tenant: &Object) -> Metadata {
