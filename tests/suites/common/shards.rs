@@ -11,7 +11,7 @@ use crate::support::{cluster, config_map};
 
 /// A handover that waited for expiry would outlast any test.
 const NEVER_EXPIRES: [&str; 2] = ["--leader-election-lease-duration=1h", "--leader-election-renew-deadline=50m"];
-const SHORT: [&str; 2] = ["--leader-election-lease-duration=7s", "--leader-election-renew-deadline=5s"];
+const SHORT: [&str; 2] = ["--leader-election-lease-duration=18s", "--leader-election-renew-deadline=15s"];
 
 /// Objects that are written without pause, one for each shard of two and of three.
 struct Ticking {

@@ -76,12 +76,14 @@ impl Tenant {
 impl World {
     /// Checks that writes stop, and that another process finds nothing to write.
     pub(crate) fn rests_across_a_restart(&mut self) -> Result<()> {
-        let mut before = self.settle()?;
+        // The host's binder repeats its Events about a waiting claim, and each new count is passed on.
+        let settle = || self.settle_apart_from(|write| write.resource == "events" && write.verb == "patch");
+        let mut before = settle()?;
         let on_host = self.host.writes(&self.syncer.user)?;
         before.retain(|write| !on_host.contains(write));
         self.restart(|_| Ok(()))?;
         self.syncing()?;
-        let after = self.settle()?;
+        let after = settle()?;
         ensure!(
             after == before,
             "it wrote {:?}",

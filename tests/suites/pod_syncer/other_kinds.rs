@@ -111,8 +111,13 @@ fn a_restored_service_waits_for_the_host_to_free_its_address() -> Result<()> {
         format!("{{kind: Service, metadata: {{name: holder}}, spec: {{clusterIP: {address}, ports: [{{port: 80}}]}}}}");
     apply_in(world.host, &world.home, &holder)?;
 
+    let mut seen = 0;
+    world.host.new_writes(&mut seen)?;
     world.edit(json!({"spec": {"paused": false}}))?;
-    eventually("the address is refused", || require(world.writes()?.iter().any(|write| write.code == 422)))?;
+    eventually("the address is refused", || {
+        let writes = world.host.new_writes(&mut seen)?;
+        require(writes.iter().any(|write| write.code == 422 && write.user == world.syncer.user.name))
+    })?;
     world.host.delete("Service", &world.home, "holder")?;
     assert_eq!(world.copy("Service", "web")?["spec"]["clusterIP"], address);
     Ok(())

@@ -478,10 +478,15 @@ impl World {
 
     /// Waits until nothing is written any more and the status has caught up, and returns the writes so far.
     pub(crate) fn settle(&self) -> Result<Vec<Request>> {
+        self.settle_apart_from(|_| false)
+    }
+
+    pub(crate) fn settle_apart_from(&self, ignored: impl Fn(&Request) -> bool) -> Result<Vec<Request>> {
+        let writes = || self.writes().map(|all| all.into_iter().filter(|write| !ignored(write)).collect::<Vec<_>>());
         eventually("the writes to stop", || {
-            let before = self.writes()?;
+            let before = writes()?;
             std::thread::sleep(3 * A_WHILE);
-            ensure!(self.writes()? == before, "they go on");
+            ensure!(writes()? == before, "they go on");
             Ok(before)
         })
     }

@@ -51,7 +51,9 @@ impl Fleet {
     /// Runs a controller in an election, and waits until it is ready.
     pub(super) fn run(&self, program: &Path, binary: &str, user: &User, flags: &[&str]) -> Result<Binary> {
         let home = if binary == "rb-status" { &self.remote } else { &self.host };
-        let flags = [&["--leader-elect", "--leader-election-namespace=default"], flags].concat();
+        // Handovers are by release, so patience with a stalled server costs no time.
+        let patient = ["--leader-election-lease-duration=35s", "--leader-election-renew-deadline=30s"];
+        let flags = [&["--leader-elect", "--leader-election-namespace=default"], &patient, flags].concat();
         let controller = Binary::spawn_at(program, binary, home.url(), user, &flags)?;
         controller.wait_until_ready().with_context(|| binary.to_owned())?;
         Ok(controller)

@@ -42,7 +42,7 @@ impl Pod {
 
     fn localize(&self, text: &str, root: &Path) -> String {
         let move_in = |text: String, path: &&str| text.replace(path, &format!("{}{path}", root.display()));
-        ["/keys/", "/settings/", "/data/"].iter().fold(self.on_loopback(text), move_in)
+        ["/data/", "/keys/", "/settings/"].iter().fold(self.on_loopback(text), move_in)
     }
 
     fn mount(&self, mount: &Value, root: &Path) -> Result<()> {

@@ -224,8 +224,8 @@ fn only_a_tenants_own_pods_are_answered_even_on_a_port_that_was_anothers() -> Re
 #[test]
 fn answers_go_on_without_the_tenant_and_without_the_leader() -> Result<()> {
     let (addresses, upstream) = ([own_loopback(), own_loopback()], Upstream::start()?);
-    let shared =
-        "--leader-elect --leader-election-namespace={home} --replica-namespace={home} --replica-selector=shard=a";
+    let shared = "--leader-elect --leader-election-lease-duration=35s --leader-election-renew-deadline=30s \
+        --leader-election-namespace={home} --replica-namespace={home} --replica-selector=shard=a";
     let flags = |n: usize| flags(&format!("192.0.2.1{n}"), addresses[n], &upstream, shared);
     let world = World::with_flags("", &borrowed(&flags(0)))?;
     let start = |n| {
