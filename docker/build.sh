@@ -3,6 +3,8 @@
 # The Dockerfile and `cargo xtask dist` both call this, so their images hold the same files.
 #
 #   docker/build.sh OUT BINARY...
+#
+# FLOTILLA_PREBUILT names a folder of static binaries to use instead of compiling.
 set -euo pipefail
 shopt -s nullglob
 
@@ -11,11 +13,14 @@ out=$(realpath -m "$1")
 shift
 cd "$(dirname "$0")/.."
 
-# Naming the target keeps the flag away from build scripts and macros, which cannot be static.
-target=$(rustc --print host-tuple)
-RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" \
-  cargo build --locked --release --target "$target" "${@/#/--package=}"
-built=$(cargo metadata --locked --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/release
+built=${FLOTILLA_PREBUILT:-}
+if [ -z "$built" ]; then
+  # Naming the target keeps the flag away from build scripts and macros, which cannot be static.
+  target=$(rustc --print host-tuple)
+  RUSTFLAGS="${RUSTFLAGS:-} -C target-feature=+crt-static" \
+    cargo build --locked --release --target "$target" "${@/#/--package=}"
+  built=$(cargo metadata --locked --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/$target/release
+fi
 
 # Mozilla's set where it is installed on its own, so that the build machine's private authorities stay out.
 roots() {

@@ -82,6 +82,7 @@ jobs:
             buildah manifest push --all "$binary" "docker://$REGISTRY/$binary:$version"
             helm push "dist/$binary-$version.tgz" "oci://$REGISTRY/charts"
           done
+          helm push "dist/tenant-$version.tgz" "oci://$REGISTRY/charts"
       - name: Publish the files
         env:
           GH_TOKEN: ${{ github.token }}

@@ -68,11 +68,7 @@ enum Task {
     /// Build images, packaged charts, archives and checksums into dist/, without a container engine
     Dist(dist::Options),
     /// Install the charts on the cluster in KUBECONFIG, from images pushed to E2E_REGISTRY, and test them
-    E2e {
-        /// Only get and build what a run needs
-        #[arg(long)]
-        prepare: bool,
-    },
+    E2e(e2e::Options),
 }
 
 fn main() -> ExitCode {
@@ -83,8 +79,7 @@ fn main() -> ExitCode {
         Task::Soak(options) => prepare().and_then(|()| chaos::soak::soak(&options)),
         Task::Generate { check } => generate::generate(check),
         Task::Dist(options) => dist::dist(&options),
-        Task::E2e { prepare: true } => e2e::prepare().map(drop),
-        Task::E2e { prepare: false } => e2e::e2e(),
+        Task::E2e(options) => e2e::e2e(&options),
         Task::Test { kubernetes, tenant_kubernetes, args } => test(kubernetes, tenant_kubernetes, &args),
         Task::Fuzz(options) => fuzz::fuzz(&options),
         Task::UpgradeTest { from } => prepare().and_then(|()| upgrade::upgrade_test(&from)),

@@ -1,6 +1,7 @@
 //! Makes what is shipped: images, packaged charts, binary archives and their checksums.
 
 mod image;
+mod reuse;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -28,7 +29,7 @@ pub(crate) struct Options {
     /// The registry that the packaged charts take their images from, such as registry.example.com/team
     #[arg(long, value_parser = registry)]
     registry: Option<String>,
-    /// Push images to REGISTRY/BINARY and charts to REGISTRY/charts/BINARY; needs skopeo
+    /// Push images to REGISTRY/BINARY and charts to REGISTRY/charts/NAME; needs skopeo
     #[arg(long, requires = "registry")]
     push: bool,
     /// The registry has no TLS
@@ -57,11 +58,25 @@ pub(crate) fn dist(options: &Options) -> Result<()> {
     for shipment in build(&binaries, registry, &options.source)? {
         let Some(registry) = registry.filter(|_| options.push) else { continue };
         shipment.push_image(registry, VERSION, options.plain_http)?;
-        let mut helm = Command::new(HELM_4.path("helm")?);
-        helm.arg("push").arg(&shipment.chart).arg(format!("oci://{registry}/charts"));
-        run(helm.args(options.plain_http.then_some("--plain-http")))?;
+        for chart in charts_of(&shipment.binary) {
+            let mut helm = Command::new(HELM_4.path("helm")?);
+            helm.arg("push").arg(chart_path(chart)).arg(format!("oci://{registry}/charts"));
+            run(helm.args(options.plain_http.then_some("--plain-http")))?;
+        }
     }
     Ok(())
+}
+
+fn folder() -> PathBuf {
+    repository().join("dist")
+}
+
+fn charts_of(binary: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(binary).chain((binary == "pod-syncer").then_some(TENANT_CHART))
+}
+
+pub(crate) fn chart_path(chart: &str) -> PathBuf {
+    folder().join(format!("{chart}-{VERSION}.tgz"))
 }
 
 pub(crate) fn registry(registry: &str) -> Result<String> {
@@ -79,9 +94,36 @@ pub(crate) fn check_can_push() -> Result<()> {
 
 /// With a `registry`, the packaged charts name the images there by default.
 pub(crate) fn build(binaries: &[&str], registry: Option<&str>, source: &str) -> Result<Vec<Shipment>> {
-    let (roots, folder, architecture) = (Scratch::new("dist")?, repository().join("dist"), architecture()?);
-    run(without_cargo_variables(Command::new(repository().join("docker/build.sh"))).arg(roots.path()).args(binaries))?;
-    std::fs::create_dir_all(&folder)?;
+    make_programs(binaries, binaries, None, source)?;
+    package_charts(binaries, registry)
+}
+
+/// Like [`build`], but keeps the images and archives whose sources have not changed since they were made.
+///
+/// `prebuilt` is a folder of static programs to pack instead of compiling any.
+pub(crate) fn build_what_changed(binaries: &[&str], prebuilt: Option<&Path>) -> Result<Vec<Shipment>> {
+    let mut changed = Vec::new();
+    for binary in binaries {
+        match Shipment::of(binary)?.is_made_from(&reuse::sources(binary, prebuilt)?) {
+            true => println!("{binary}: the image in dist/ is current"),
+            false => changed.push(*binary),
+        }
+    }
+    if !changed.is_empty() {
+        make_programs(binaries, &changed, prebuilt, "")?;
+    }
+    package_charts(binaries, None)
+}
+
+/// The images and archives of `binaries`. Cargo is given all of `together`: with fewer it picks other features, and
+/// builds the dependencies anew.
+fn make_programs(together: &[&str], binaries: &[&str], prebuilt: Option<&Path>, source: &str) -> Result<()> {
+    let (roots, architecture) = (Scratch::new("dist")?, architecture()?);
+    // Read first, so that an edit during the build counts as a change.
+    let sources = binaries.iter().map(|binary| reuse::sources(binary, prebuilt)).collect::<Result<Vec<_>>>()?;
+    let mut script = without_cargo_variables(Command::new(repository().join("docker/build.sh")));
+    run(script.env("FLOTILLA_PREBUILT", prebuilt.unwrap_or(Path::new(""))).arg(roots.path()).args(together))?;
+    std::fs::create_dir_all(folder())?;
     let revision = output(
         Command::new("git")
             .args(["describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"])
@@ -89,15 +131,8 @@ pub(crate) fn build(binaries: &[&str], registry: Option<&str>, source: &str) -> 
     );
     let revision = revision.unwrap_or_default();
 
-    let mut shipments = Vec::new();
-    for binary in binaries {
-        let (root, stem) = (roots.path().join(binary), format!("{binary}-{VERSION}"));
-        let shipment = Shipment {
-            binary: (*binary).to_owned(),
-            image: folder.join(format!("{stem}-linux-{architecture}.image.tar")),
-            archive: folder.join(format!("{stem}-linux-{architecture}.tar.gz")),
-            chart: folder.join(format!("{stem}.tgz")),
-        };
+    for (binary, sources) in binaries.iter().zip(sources) {
+        let (root, shipment) = (roots.path().join(binary), Shipment::of(binary)?);
         let layer = image::tar_of(&root)?;
         ensure!(
             layer.len() <= MAX_IMAGE_BYTES,
@@ -122,16 +157,22 @@ pub(crate) fn build(binaries: &[&str], registry: Option<&str>, source: &str) -> 
         std::fs::remove_dir_all(root.join("etc"))?;
         std::fs::remove_file(root.join("controller"))?;
         std::fs::write(&shipment.archive, image::gzip(&image::tar_of(&root)?)?)?;
-        package_chart(binary, registry, &folder)?;
+        shipment.note_made_from(&sources)?;
         println!("{binary}: the image is {:.1} MB unpacked", layer.len() as f64 / 1e6);
-        shipments.push(shipment);
     }
-    write_checksums(&folder)?;
-    Ok(shipments)
+    Ok(())
 }
 
-fn package_chart(binary: &str, registry: Option<&str>, destination: &Path) -> Result<()> {
-    let (copy, mut files) = (Scratch::new("chart")?, read_tree(&repository().join("charts").join(binary))?);
+fn package_charts(binaries: &[&str], registry: Option<&str>) -> Result<Vec<Shipment>> {
+    for chart in binaries.iter().flat_map(|binary| charts_of(binary)) {
+        package_chart(chart, registry, &folder())?;
+    }
+    write_checksums(&folder())?;
+    binaries.iter().map(|binary| Shipment::of(binary)).collect()
+}
+
+fn package_chart(chart: &str, registry: Option<&str>, destination: &Path) -> Result<()> {
+    let (copy, mut files) = (Scratch::new("chart")?, read_tree(&repository().join("charts").join(chart))?);
     let values = files.get_mut(Path::new("values.yaml")).context("the chart has no values")?;
     *values = values.replace(UNPUBLISHED, registry.unwrap_or(UNPUBLISHED));
     write_tree(copy.path(), &files)?;
@@ -150,14 +191,29 @@ fn write_checksums(folder: &Path) -> Result<()> {
     Ok(std::fs::write(folder.join("SHA256SUMS"), names.iter().map(line).collect::<Result<String>>()?)?)
 }
 
+/// Copies an image, in skopeo's spelling, to a registry.
+pub(crate) fn push(image: &str, target: &str, options: &[&str]) -> Result<()> {
+    let mut skopeo = Command::new("skopeo");
+    // The policy is about whose images may be read, and this one is our own file.
+    run(skopeo
+        .args(["--insecure-policy", "copy", "--quiet"])
+        .args(options)
+        .arg(image)
+        .arg(format!("docker://{target}")))?;
+    println!("pushed {target}");
+    Ok(())
+}
+
 impl Shipment {
+    fn of(binary: &str) -> Result<Self> {
+        let stem = format!("{binary}-{VERSION}-linux-{}", architecture()?);
+        let [image, archive] = ["image.tar", "tar.gz"].map(|extension| folder().join(format!("{stem}.{extension}")));
+        Ok(Self { binary: binary.to_owned(), image, archive, chart: chart_path(binary) })
+    }
+
     pub(crate) fn push_image(&self, registry: &str, tag: &str, plain_http: bool) -> Result<()> {
-        let mut skopeo = Command::new("skopeo");
-        // The policy is about whose images may be read, and this one is our own file.
-        skopeo.args(["--insecure-policy", "copy", "--quiet"]).args(plain_http.then_some("--dest-tls-verify=false"));
-        let target = format!("{registry}/{}:{tag}", self.binary);
-        run(skopeo.arg(format!("oci-archive:{}", self.image.display())).arg(format!("docker://{target}")))?;
-        println!("pushed {target}");
-        Ok(())
+        let (image, target) =
+            (format!("oci-archive:{}", self.image.display()), format!("{registry}/{}:{tag}", self.binary));
+        push(&image, &target, plain_http.then_some("--dest-tls-verify=false").as_slice())
     }
 }

@@ -76,9 +76,9 @@ pub(super) fn fail_over_and_upgrade(site: &Site, zservice: &Shipment) -> Result<
     Ok(())
 }
 
-pub(super) fn uninstall(site: &Site) -> Result<()> {
+pub(super) fn uninstall(site: &Site, binaries: &[&str]) -> Result<()> {
     heading("Uninstalling leaves CRDs, their objects and the workloads");
-    for binary in BINARIES {
+    for &binary in binaries {
         for pod in site.pods(binary)? {
             ensure!(
                 pod["status"]["containerStatuses"][0]["restartCount"] == 0,
@@ -91,6 +91,10 @@ pub(super) fn uninstall(site: &Site) -> Result<()> {
     eventually_eq("the controllers to end", 0, || Ok(site.cluster.list("Pod", NAMESPACE)?.len()))?;
     let roles = site.cluster.select("ClusterRole", "", "app.kubernetes.io/part-of=flotilla")?;
     ensure!(roles.is_empty(), "roles are left: {:?}", names(&roles));
+    Ok(())
+}
+
+pub(super) fn workloads_remain(site: &Site) -> Result<()> {
     site.cluster.get(WEB[0], APPS, "web")?;
     let deployment = await_field(&site.cluster, ["Deployment", APPS, "web"], "/status/readyReplicas", 1)?;
     seen("site", format!("ZService web is still there, with {} pod ready", deployment["status"]["readyReplicas"]));

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tests::scenes::{await_field, await_reason, heading, readiness, seen, step};
-use tests::{Cluster, User, eventually};
+use tests::{Cluster, ClusterOptions, User, eventually};
 
 use super::site::Site;
 
@@ -40,14 +40,12 @@ pub(super) fn zservice(site: &Site) -> Result<()> {
     site.cluster.wait_until_gone("Deployment", APPS, "broken")
 }
 
-pub(super) fn pod_syncer(site: &Site, tenant: &Cluster) -> Result<()> {
+pub(super) fn pod_syncer(site: &Site) -> Result<()> {
     heading("pod-syncer: a tenant's pod really runs, with its ConfigMap mounted");
+    let tenant = &Cluster::start_with(ClusterOptions { service_account_admission: true, ..ClusterOptions::default() })?;
+    tenant.start_controller_manager(&[])?;
     site.cluster.ensure_namespace(TENANTS)?;
-    site.cluster.apply_secret(TENANTS, "dev", "kubeconfig", &site.expose(tenant, &User::harness().token)?)?;
-    site.cluster.apply(&json!({
-        "apiVersion": "flotilla.dev/v1alpha1", "kind": "VirtualCluster", "metadata": {"namespace": TENANTS, "name": "dev"},
-        "spec": {"kubeconfigSecretRef": {"name": "dev"}},
-    }))?;
+    site.attach(TENANTS, "dev", &site.expose(tenant, &User::harness().token)?)?;
     let greeting = format!("hello from {}", site.tag);
     let metadata = json!({"namespace": "default", "name": "hello"});
     tenant.create(
@@ -63,7 +61,8 @@ pub(super) fn pod_syncer(site: &Site, tenant: &Cluster) -> Result<()> {
     let pod = await_field(tenant, ["Pod", "default", "hello"], "/status/phase", "Running")?;
     seen("tenant", format!("Pod hello: Running on {} at {}", pod["spec"]["nodeName"], pod["status"]["podIP"]));
     let logs = eventually("the pod's output", || {
-        let logs = site.logs(TENANTS, &site.cluster.list("Pod", TENANTS)?.pop().context("there is no host pod")?)?;
+        let logs =
+            site.logs(TENANTS, &site.cluster.list("Pod", TENANTS)?.pop().context("there is no host pod")?, "main")?;
         ensure!(logs.contains(&greeting), "it printed {logs:?}");
         Ok(logs)
     })?;
@@ -73,6 +72,5 @@ pub(super) fn pod_syncer(site: &Site, tenant: &Cluster) -> Result<()> {
     tenant.delete("Pod", "default", "hello")?;
     tenant.wait_until_gone("Pod", "default", "hello")?;
     ensure!(site.cluster.list("Pod", TENANTS)?.is_empty(), "the host pod outlived the tenant's");
-    site.cluster.delete("VirtualCluster", TENANTS, "dev")?;
-    site.cluster.wait_until_gone("VirtualCluster", TENANTS, "dev")
+    site.detach(TENANTS, "dev")
 }
