@@ -165,7 +165,8 @@ pub(super) fn host_class(
         (Some(forced), _) => Ok(Some(forced.clone())),
         (None, None) => Ok(classes.default.clone()),
         (None, Some(name)) => {
-            let by_default = classes.default.as_ref().filter(|default| *default == name);
+            let has_other_name = classes.map.values().any(|host_name| host_name == name);
+            let by_default = classes.default.as_ref().filter(|default| *default == name && !has_other_name);
             classes.map.get(name).or(by_default).cloned().map(Some).ok_or_else(|| unmapped(name))
         }
     }
@@ -238,5 +239,6 @@ mod tests {
         assert_eq!(class(json!({"default": "nginx"}), "nginx").as_deref(), Some("nginx"));
         assert_eq!(class(json!({"default": "nginx", "map": {"nginx": "edge"}}), "nginx").as_deref(), Some("edge"));
         assert_eq!(class(json!({"default": "nginx"}), "edge"), None);
+        assert_eq!(class(json!({"default": "nginx", "map": {"web": "nginx"}}), "nginx"), None);
     }
 }
