@@ -69,7 +69,11 @@ async fn review(session: &Session, caller: &Caller, verb: &str, node: &str) -> R
         Ok(_) => format!("the user {:?} may not {verb} nodes/proxy; grant it that right", caller.user),
         Err(error) => {
             tracing::warn!(tenant = session.tenant.label, %error, "cannot review a caller of the kubelet API");
-            "the caller's rights cannot be checked; pod-syncer must be allowed to create subjectaccessreviews".into()
+            let cure = match error.is_forbidden() {
+                true => "pod-syncer must be allowed to create subjectaccessreviews",
+                false => "the cluster's API server did not answer, so try again",
+            };
+            format!("the caller's rights cannot be checked; {cure}")
         }
     };
     Err(Denial::new(StatusCode::FORBIDDEN, message))
