@@ -70,8 +70,8 @@ spec:
                   port:
                     description: The port at that Service or address.
                     format: int32
-                    maximum: 65535.0
-                    minimum: 1.0
+                    maximum: 65535
+                    minimum: 1
                     nullable: true
                     type: integer
                   serviceRef:
@@ -293,31 +293,31 @@ spec:
                     default: 100000
                     description: Host copies of all kinds.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   pods:
                     default: 10000
                     description: Host pods that have not finished.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   qps:
                     description: Requests a second to the host. Unset or 0 means no limit.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     nullable: true
                     type: integer
                   streams:
                     default: 50
                     description: Log, exec, attach and port-forward streams that are open at once on one replica.
                     format: uint32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   workers:
                     default: 16
                     description: Objects of one kind that are worked on at once.
                     format: uint32
-                    minimum: 1.0
+                    minimum: 1
                     type: integer
                 type: object
               metadata:
@@ -803,19 +803,19 @@ spec:
                       default: 0
                       description: Copies whose deletion waits for confirmation.
                       format: uint32
-                      minimum: 0.0
+                      minimum: 0
                       type: integer
                     refused:
                       default: 0
                       description: Tenant objects that were refused, or whose last change was.
                       format: uint32
-                      minimum: 0.0
+                      minimum: 0
                       type: integer
                     synced:
                       default: 0
                       description: Copies on the host.
                       format: uint32
-                      minimum: 0.0
+                      minimum: 0
                       type: integer
                   type: object
                 description: Objects by kind, under the kind's plural name.

@@ -72,13 +72,13 @@ spec:
                     default: 0
                     description: The rollout halts when more ZServices than this have failed.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   maxInFlight:
                     default: 10%
                     description: "ZServices that may be updating at once: a count, or a percentage of those that use this object, rounded up."
-                    maximum: 2147483647.0
-                    minimum: 1.0
+                    maximum: 2147483647
+                    minimum: 1
                     pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
                   suspend:

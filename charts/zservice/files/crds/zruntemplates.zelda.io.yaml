@@ -46,17 +46,17 @@ spec:
                   minReadySeconds:
                     description: Seconds for which a new pod must be ready before it counts as available.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   progressDeadlineSeconds:
                     description: Seconds without progress after which the Deployment is stalled.
                     format: int32
-                    minimum: 1.0
+                    minimum: 1
                     type: integer
                   revisionHistoryLimit:
                     description: Old ReplicaSets to keep.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   strategy:
                     description: >-
@@ -88,29 +88,29 @@ spec:
                   activeDeadlineSeconds:
                     description: Seconds after which an unfinished Job fails.
                     format: int64
-                    minimum: 1.0
+                    minimum: 1
                     type: integer
                   backoffLimit:
                     description: Retries before the Job fails.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   completions:
                     description: Pods that must succeed.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   parallelism:
                     description: Pods that may run at once.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   ttlSecondsAfterFinished:
                     description: >-
                       Seconds after which a finished Job is deleted. Its result stays in the
                       ZService's status.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                 type: object
               mainContainer:
@@ -133,13 +133,13 @@ spec:
                     default: 0
                     description: The rollout halts when more ZServices than this have failed.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   maxInFlight:
                     default: 10%
                     description: "ZServices that may be updating at once: a count, or a percentage of those that use this object, rounded up."
-                    maximum: 2147483647.0
-                    minimum: 1.0
+                    maximum: 2147483647
+                    minimum: 1
                     pattern: ^([1-9][0-9]?|100)%$
                     x-kubernetes-int-or-string: true
                   suspend:

@@ -241,29 +241,29 @@ spec:
                   activeDeadlineSeconds:
                     description: Seconds after which an unfinished Job fails.
                     format: int64
-                    minimum: 1.0
+                    minimum: 1
                     type: integer
                   backoffLimit:
                     description: Retries before the Job fails.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   completions:
                     description: Pods that must succeed.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   parallelism:
                     description: Pods that may run at once.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                   ttlSecondsAfterFinished:
                     description: >-
                       Seconds after which a finished Job is deleted. Its result stays in the
                       ZService's status.
                     format: int32
-                    minimum: 0.0
+                    minimum: 0
                     type: integer
                 type: object
               kind:
@@ -295,14 +295,14 @@ spec:
                     nodePort:
                       description: A fixed port on every node. Needs `service.type` NodePort or LoadBalancer.
                       format: int32
-                      maximum: 65535.0
-                      minimum: 1.0
+                      maximum: 65535
+                      minimum: 1
                       type: integer
                     port:
                       description: The port that the Service listens on.
                       format: int32
-                      maximum: 65535.0
-                      minimum: 1.0
+                      maximum: 65535
+                      minimum: 1
                       type: integer
                     protocol:
                       default: TCP
@@ -315,8 +315,8 @@ spec:
                     targetPort:
                       description: Number or name of the pod's port. Defaults to `port`.
                       maxLength: 15
-                      maximum: 65535.0
-                      minimum: 1.0
+                      maximum: 65535
+                      minimum: 1
                       pattern: ^([a-z0-9]+-)*[a-z0-9]*[a-z][a-z0-9]*(-[a-z0-9]+)*$
                       x-kubernetes-int-or-string: true
                   required:
@@ -340,7 +340,7 @@ spec:
                 default: 1
                 description: Number of pods. Must be 1 for a Job, and 0 or 1 for a Pod.
                 format: int32
-                minimum: 0.0
+                minimum: 0
                 type: integer
               resources:
                 description: Requests and limits of the main container, merged with the template's.
