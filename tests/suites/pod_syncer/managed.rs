@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tests::{Cluster, eventually_eq};
+use tests::{Cluster, Request, eventually_eq};
 
 use crate::world::{Tenant, TenantCluster, World, apply_in, host, name_of};
 
@@ -77,13 +77,13 @@ impl World {
     /// Checks that writes stop, and that another process finds nothing to write.
     pub(crate) fn rests_across_a_restart(&mut self) -> Result<()> {
         // The host's binder repeats its Events about a waiting claim, and each new count is passed on.
-        let settle = || self.settle_apart_from(|write| write.resource == "events" && write.verb == "patch");
-        let mut before = settle()?;
+        let is_recount = |write: &Request| write.resource == "events" && write.verb == "patch";
+        let mut before = self.settle_apart_from(is_recount)?;
         let on_host = self.host.writes(&self.syncer.user)?;
         before.retain(|write| !on_host.contains(write));
         self.restart(|_| Ok(()))?;
         self.syncing()?;
-        let after = settle()?;
+        let after = self.settle_apart_from(is_recount)?;
         ensure!(
             after == before,
             "it wrote {:?}",
