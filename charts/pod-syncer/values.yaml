@@ -30,11 +30,11 @@ access:
   # Domains that tenants must not see into, besides the host's cluster domain and cluster.local.
   hostClusterDomains: []
 
-# From the measurements in docs/install.md. There is no CPU limit, since throttling would delay Lease renewals.
+# From the sizing in docs/performance.md. There is no CPU limit, since throttling would delay Lease renewals.
 resources:
   requests:
     cpu: 10m
-    memory: 48Mi
+    memory: 96Mi
 
 image:
   # No image is published: name your own registry here. `cargo xtask dist --registry` does so in the charts it packs.

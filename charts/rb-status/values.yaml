@@ -2,7 +2,7 @@
 # If empty it may read every kind, Secrets too, and write every status, since Karmada can propagate any.
 templateKinds: []
 
-# From the measurements in docs/install.md. There is no CPU limit, since throttling would delay Lease renewals.
+# From the sizing in docs/performance.md. There is no CPU limit, since throttling would delay Lease renewals.
 resources:
   requests:
     cpu: 10m

@@ -1,8 +1,8 @@
-# From the measurements in docs/install.md. There is no CPU limit, since throttling would delay Lease renewals.
+# From the sizing in docs/performance.md. There is no CPU limit, since throttling would delay Lease renewals.
 resources:
   requests:
     cpu: 10m
-    memory: 32Mi
+    memory: 48Mi
 
 image:
   # No image is published: name your own registry here. `cargo xtask dist --registry` does so in the charts it packs.

@@ -10,8 +10,8 @@ capiDiscovery: false
 allowedServers: []
 allowInsecureTLS: false
 
-# From the measurements in docs/install.md. There is no CPU limit, since throttling would delay Lease renewals.
+# From the sizing in docs/performance.md. There is no CPU limit, since throttling would delay Lease renewals.
 resources:
   requests:
     cpu: 10m
-    memory: 32Mi
+    memory: 48Mi
