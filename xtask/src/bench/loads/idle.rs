@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 use tests::BINARIES;
 
 use super::Load;
@@ -41,7 +42,8 @@ impl Load for Idle {
             let writes = trial.get(&format!("{binary}.writes"))? + trial.get(&format!("{binary}.events"))?;
             trial.set(&format!("{binary}.writes"), writes);
             trial.stop()?;
-            self.0.delete("Lease", "default", binary)?;
+            // A candidate that finds any trace of an earlier election waits for a Lease to run out.
+            self.0.wire()?.delete("/apis/coordination.k8s.io/v1/namespaces/default/leases", &json!({}))?;
         }
         Ok(())
     }
