@@ -58,6 +58,17 @@ fn isolation_comes_before_the_first_pod_clips_every_copy_and_goes_when_it_is_uns
     world.patch(POLICY, "out", json!({"spec": {"podSelector": {"matchLabels": {"app": "other"}}}}))?;
     world.copy_shows("Pod", "web", SELECTED, "true")?;
 
+    // A pod that is made while the host's policies cannot be watched is still subject to them.
+    let reads_policies = |seen: &tests::Seen| seen.method == "GET" && seen.path.contains("networkpolicies?");
+    let reads = || to_host.seen().iter().filter(|seen| reads_policies(seen)).count();
+    to_host.set_rule(move |seen| if reads_policies(seen) { Fault::status(500, "InternalError") } else { Fault::None });
+    let earlier = reads();
+    to_host.cut();
+    eventually("the watch to fail", || require(reads() > earlier + 1))?;
+    world.pod_with("late", "", "metadata: {labels: {app: other}}")?;
+    world.copy_shows("Pod", "late", SELECTED, "true")?;
+    to_host.heal();
+
     let service =
         "{kind: Service, metadata: {name: api}, spec: {selector: {app: api}, ports: [{port: 443, targetPort: 8443}]}}";
     apply_in(world.host, &world.home, service)?;

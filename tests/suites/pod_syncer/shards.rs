@@ -44,22 +44,35 @@ fn a_second_virtual_cluster_for_one_cluster_waits_though_it_is_in_another_shard(
     let mut names = [name_in(&home, [0, 0])?, name_in(&home, [1, 1])?];
     names.sort();
     let [first, second] = &names;
-    let tenant = Tenant::new(&home, first, TenantCluster::lease()?, "twice")?;
+    let tenant = Tenant::new(&home, first, TenantCluster::own(&[])?, "twice")?;
     let _two = Shards::start("pod-syncer", host, &home, 2, &["--namespaces", &home])?;
     tenant.declare("")?;
     tenant.pod("web")?;
     tenant.copy("Pod", "web")?;
 
     let (metadata, spec) = (json!({"namespace": home, "name": second}), tenant.declared()?["spec"].take());
-    host.create(
-        &json!({"apiVersion": "flotilla.dev/v1alpha1", "kind": "VirtualCluster", "metadata": metadata, "spec": spec}),
-    )?;
+    let twin =
+        json!({"apiVersion": "flotilla.dev/v1alpha1", "kind": "VirtualCluster", "metadata": metadata, "spec": spec});
+    host.create(&twin)?;
     let reason = || Ok(condition(&host.get("VirtualCluster", &home, second)?, "Ready")["reason"].clone());
     eventually_eq("the reason", json!("DuplicateTenant"), reason)?;
     let its_own = format!("flotilla.dev/tenant={}", name_hash(&[&home, second]));
     for kind in ["Pod", "ServiceAccount"] {
         assert!(host.select(kind, &home, &its_own)?.is_empty(), "it made a {kind}");
     }
+
+    // Paused, so that the first could not put back a finalizer that the second took with it.
+    let wants = "accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}";
+    tenant.apply(&format!("{{kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{{wants}}}}}"))?;
+    tenant.copy("PersistentVolumeClaim", "data")?;
+    tenant.configure(json!({"paused": true}))?;
+    host.delete("VirtualCluster", &home, second)?;
+    host.wait_until_gone("VirtualCluster", &home, second)?;
+    let finalizers = tenant.get("PersistentVolumeClaim", "data")?["metadata"]["finalizers"].to_string();
+    assert!(finalizers.contains("flotilla.dev/claim"), "{finalizers}");
+
+    host.create(&twin)?;
+    eventually_eq("the reason", json!("DuplicateTenant"), reason)?;
     host.delete("VirtualCluster", &home, first)?;
     eventually_eq("the reason", json!("Synced"), reason)
 }
