@@ -190,6 +190,11 @@ impl<R: Record> Supervisor<R> {
         }
     }
 
+    fn precedence(&self, cluster: Option<&str>) -> Precedence {
+        let in_this_process = || self.tenant.duplicate_of().map_or(Precedence::First, Precedence::Behind);
+        self.record.precedence(cluster).unwrap_or_else(in_this_process)
+    }
+
     /// Returns how long to wait for news.
     async fn step(&mut self, declared: &Declared) -> Result<Duration, ApiError> {
         self.adopt(declared);
@@ -203,12 +208,11 @@ impl<R: Record> Supervisor<R> {
         let leading = self.tenant.host.runtime.is_leading();
         let connected = self.connection.maintain(settings.as_ref(), declared.confirmation.as_deref());
         let pinned = self.tenant.cluster().pinned;
-        let precedence = self.record.precedence(pinned.as_deref());
-        let is_announced = precedence != Some(Precedence::Unannounced);
+        let precedence = self.precedence(pinned.as_deref());
+        let is_announced = precedence != Precedence::Unannounced;
         let duplicate = match precedence {
-            Some(Precedence::Behind(senior)) => Some(senior),
-            Some(_) => None,
-            None => self.tenant.duplicate_of(),
+            Precedence::Behind(senior) => Some(senior),
+            Precedence::First | Precedence::Unannounced => None,
         };
         if let Some(session) = self.connection.session() {
             session.permit(declared.claimed && is_announced && duplicate.is_none());
@@ -267,10 +271,7 @@ impl<R: Record> Supervisor<R> {
         let message = match progress.await {
             Ok((policy, 0)) => {
                 if let Ok(client) = client {
-                    let is_first = match self.record.precedence(self.tenant.cluster().pinned.as_deref()) {
-                        Some(precedence) => precedence == Precedence::First,
-                        None => self.tenant.duplicate_of().is_none(),
-                    };
+                    let is_first = self.precedence(self.tenant.cluster().pinned.as_deref()) == Precedence::First;
                     teardown::clear_tenant(&self.tenant, &client, policy, is_first).await;
                 }
                 return self.record.release().await.map(|()| HEARTBEAT);
