@@ -63,14 +63,16 @@ impl Host {
     }
 
     fn watch(this: &Weak<Self>, runtime: &Runtime, namespaces: &[String], resource: Resource) -> common::Watch<Entry> {
-        let (host, watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None, None));
+        let (host, mut watch) = (this.clone(), resource.watch(Side::Host, runtime.client(), None, None));
+        let shard = runtime.args().shard();
         // The marked objects of other shards' tenants are left out.
-        let shard = Some(runtime.args().shard()).filter(|shard| !shard.is_whole() && resource.is_marked());
-        let watch = watch.sift(move |object| {
-            // The slice that has a tenant's ports stays, so that they are still its own in another shard.
-            let has_ports = resource == Resource::EndpointSlice && object.label(marks::NAMESPACE) == Some("");
-            has_ports || shard.is_none_or(|shard| object.label(marks::TENANT).is_none_or(|tenant| shard.owns(tenant)))
-        });
+        if !shard.is_whole() && resource.is_marked() {
+            watch = watch.sift(move |object| {
+                // The slice that has a tenant's ports stays, so that they are still its own in another shard.
+                let has_ports = resource == Resource::EndpointSlice && object.label(marks::NAMESPACE) == Some("");
+                has_ports || object.label(marks::TENANT).is_none_or(|tenant| shard.owns(tenant))
+            });
+        }
         watch.namespaces(namespaces).on_state(move |_| {
             host.upgrade().inspect(|host| host.wake_all());
         })
