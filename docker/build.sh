@@ -37,9 +37,11 @@ notices() {
   echo "This program is linked statically with the GNU C Library (LGPL-2.1-or-later), the Rust standard library"
   echo "(MIT OR Apache-2.0) and these crates."
   crates=$(cargo tree --locked --package "$1" --edges normal,no-proc-macro --prefix none --format '{p} {l}')
-  sed '/ (\//d; s/ (\*)$//' <<<"$crates" | sort -u | while read -r name version licence; do
+  # Only a build script needs lua-src, but what it compiles is linked.
+  crates+=$'\n'$(cargo tree --locked --package "$1" --edges normal,build --prefix none --format '{p} {l}' | sed -n '/^lua-src /p')
+  sed '/^$/d; / (\//d; s/ (\*)$//' <<<"$crates" | sort -u | while read -r name version licence; do
     printf '\n=== %s %s: %s\n' "$name" "$version" "$licence"
-    for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{LICEN,COPYING,NOTICE}*; do
+    for file in "${CARGO_HOME:-$HOME/.cargo}"/registry/src/*/"$name-${version#v}"/{,mimalloc/}{LICEN,COPYING,NOTICE}*; do
       [ -f "$file" ] || continue
       sum=$(cksum <"$file")
       if [ -n "${printed[$sum]:-}" ]; then echo "${file##*/}: as for ${printed[$sum]}"; else cat "$file"; fi

@@ -87,6 +87,30 @@ fn a_credential_plugin_runs_only_if_a_flag_allows_it() -> Result<()> {
 }
 
 #[test]
+fn what_a_plugin_prints_when_it_fails_to_renew_is_not_shown() -> Result<()> {
+    let (scratch, user) = (Scratch::new("plugin")?, User::new_limited()?);
+    let version = "client.authentication.k8s.io/v1";
+    let status = json!({"token": user.token, "expirationTimestamp": "2020-01-01T00:00:00Z"});
+    let answer = json!({"apiVersion": version, "kind": "ExecCredential", "status": status});
+    let script =
+        format!("#!/bin/sh\n[ ! -e \"$0.broken\" ] || {{ echo {} >&2; exit 1; }}\necho '{answer}'\n", user.token);
+    let plugin = scratch.write_program("plugin", script)?;
+    let following = Following::start(&["--allow-exec", &plugin])?;
+    following.store(json!({"exec": {"apiVersion": version, "command": plugin}}))?;
+    following.expect(&user.name)?;
+
+    scratch.write("plugin.broken", "")?;
+    let touch = json!({"data": {"again": "now"}});
+    following.cluster.patch("ConfigMap", &following.namespace, "work", &touch)?;
+    eventually("the failure to be logged", || {
+        ensure!(following.fixture.logs().contains("credential plugin gave no credentials"), "it is not");
+        Ok(())
+    })?;
+    assert!(!following.fixture.logs().contains(&user.token));
+    Ok(())
+}
+
+#[test]
 fn a_finalizer_comes_and_goes_without_touching_others() -> Result<()> {
     let following = Following::start(&[])?;
     let (cluster, namespace) = (following.cluster, &following.namespace);

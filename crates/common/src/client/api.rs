@@ -1,6 +1,7 @@
 //! Reading and writing objects of one kind.
 
 use http::Method;
+use hyper::body::Incoming;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -222,7 +223,7 @@ impl Api {
         self.client.call(call).await.map_err(|error| self.explain(error))
     }
 
-    pub(crate) async fn watch(&self, namespace: Option<&str>, query: &Query) -> Result<kube::client::Body, ApiError> {
+    pub(crate) async fn watch(&self, namespace: Option<&str>, query: &Query) -> Result<Incoming, ApiError> {
         let call = Call::new(Method::GET, query.after(collection_path(&self.kind, namespace)?));
         let call = if self.metadata_only { call.accept(METADATA) } else { call };
         self.client.stream(call).await.map_err(|error| self.explain(error))

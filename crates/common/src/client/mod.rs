@@ -20,6 +20,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Notify, Semaphore};
@@ -59,7 +60,7 @@ pub struct Client {
 }
 
 struct Shared {
-    transport: kube::Client,
+    transport: transport::Transport,
     name: String,
     server: http::Uri,
     field_manager: String,
@@ -220,7 +221,7 @@ impl Client {
     }
 
     /// Opens a stream. The deadline covers only the answer's head.
-    pub(crate) async fn stream(&self, call: Call) -> Result<Body, ApiError> {
+    pub(crate) async fn stream(&self, call: Call) -> Result<Incoming, ApiError> {
         let opened = tokio::time::timeout(self.timeout, self.send(&call, false)).await;
         Ok(opened.map_err(|_| ApiError::Timeout(self.timeout))??.into_body())
     }
@@ -230,13 +231,13 @@ impl Client {
         self.read_body(response, call.max_answer_bytes).await.map(Reply)
     }
 
-    async fn send(&self, call: &Call, compress: bool) -> Result<Response<Body>, ApiError> {
+    async fn send(&self, call: &Call, compress: bool) -> Result<Response<Incoming>, ApiError> {
         if call.method != Method::GET && self.gate.as_ref().is_some_and(|gate| !gate.is_open()) {
             return Err(ApiError::NotLeader);
         }
         let request = call.request(compress)?;
         let mut measured = self.shared.metrics.start(&call.method);
-        let response = self.shared.transport.send(request).await.map_err(|error| unreachable(&error))?;
+        let response = self.shared.transport.send(request).await?;
         let code = response.status();
         measured.answered(code);
         if code.is_success() {
@@ -251,7 +252,7 @@ impl Client {
         Err(status.into())
     }
 
-    async fn read_body(&self, response: Response<Body>, limit: usize) -> Result<Bytes, ApiError> {
+    async fn read_body(&self, response: Response<Incoming>, limit: usize) -> Result<Bytes, ApiError> {
         let compressed = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
         let (mut body, mut bytes, mut turn) = (response.into_body(), Vec::new(), None);
         while bytes.len() <= limit
@@ -323,9 +324,6 @@ impl Call {
 
 /// The innermost cause says what happened; the wrappers around it only name libraries.
 pub(crate) fn unreachable(error: &(dyn std::error::Error + 'static)) -> ApiError {
-    if let Some(kube::Error::Auth(_)) = error.downcast_ref() {
-        return ApiError::Unreachable("the token file or credential plugin gave no credentials".to_owned());
-    }
     let root = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
     ApiError::Unreachable(error_chain(root))
 }

@@ -1,9 +1,9 @@
 //! Requests whose answer is passed on as it comes: a log, or a connection that changes protocol.
 
 use http::{HeaderMap, Method, Response, StatusCode};
-use kube::client::Body;
+use hyper::body::Incoming;
 
-use super::{ApiError, Call, Client, unreachable, url::object_path};
+use super::{ApiError, Call, Client, url::object_path};
 use crate::{Key, Kind};
 
 impl Client {
@@ -17,7 +17,7 @@ impl Client {
         (kind, key, subresource): (&Kind, &Key, &str),
         query: &[(&str, String)],
         headers: HeaderMap,
-    ) -> Result<Response<Body>, ApiError> {
+    ) -> Result<Response<Incoming>, ApiError> {
         // Not a `Query`, which leaves out empty values: a command's argument may be one.
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
         let call = Call::new(method, format!("{}?{query}", object_path(kind, key, Some(subresource))?)).accept("*/*");
@@ -25,7 +25,7 @@ impl Client {
         request.headers_mut().extend(headers);
         let mut measured = self.shared.metrics.start(&call.method);
         let answer = tokio::time::timeout(self.timeout, self.shared.transport.send(request)).await;
-        let response = answer.map_err(|_| ApiError::Timeout(self.timeout))?.map_err(|error| unreachable(&error))?;
+        let response = answer.map_err(|_| ApiError::Timeout(self.timeout))??;
         measured.answered(response.status());
         if response.status() == StatusCode::FORBIDDEN {
             self.shared.forbidden.notify_one();

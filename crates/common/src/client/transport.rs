@@ -3,13 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderValue, header};
+use http::{HeaderValue, Request, Response, header};
+use hyper::body::Incoming;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::{Body, ConfigExt};
-use tower::{BoxError, ServiceBuilder};
+use kube::client::{AuthError, Body, ConfigExt};
+use tower::util::BoxCloneSyncService;
+use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use super::KubeconfigError;
+use super::{ApiError, KubeconfigError, unreachable};
+
+/// kube's TLS and authentication layers on a connector of our own. kube's client would add retries, which also repeat
+/// POSTs, and a task that every request passes through.
+pub(super) struct Transport(BoxCloneSyncService<Request<Body>, Response<Incoming>, BoxError>);
+
+impl Transport {
+    pub(super) async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, ApiError> {
+        self.0.clone().oneshot(request).await.map_err(|error| match error.is::<AuthError>() {
+            // Its text may quote what a plugin printed.
+            true => ApiError::Unreachable("the token file or credential plugin gave no credentials".to_owned()),
+            false => unreachable(&*error),
+        })
+    }
+}
 
 /// The cryptography behind every TLS connection, for `builder_with_provider`.
 #[expect(
@@ -20,8 +36,7 @@ pub fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// kube's TLS and authentication layers on a connector of our own, without its retries, which also repeat POSTs.
-pub(super) fn build(mut config: kube::Config, program: &str) -> Result<kube::Client, KubeconfigError> {
+pub(super) fn build(mut config: kube::Config, program: &str) -> Result<Transport, KubeconfigError> {
     let agent = format!("{program}/{} (flotilla)", env!("CARGO_PKG_VERSION"));
     config.headers.extend(HeaderValue::from_str(&agent).map(|agent| (header::USER_AGENT, agent)));
     check_token(&mut config)?;
@@ -55,7 +70,7 @@ pub(super) fn build(mut config: kube::Config, program: &str) -> Result<kube::Cli
         .layer(headers)
         .map_err(BoxError::from)
         .service(pool);
-    Ok(kube::Client::new(service, config.default_namespace))
+    Ok(Transport(BoxCloneSyncService::new(service)))
 }
 
 /// kube panics on a token that is no valid header. One read from a file often ends in a line break.

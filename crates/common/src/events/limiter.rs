@@ -45,16 +45,20 @@ pub(super) struct Limiter {
     routine_rested: Option<Instant>,
 }
 
+/// Takes one from an allowance that is whole again at `rested`, and gives the new such time, unless none is left.
+fn spend(rested: Instant, now: Instant, burst: u32, refill: Duration) -> Option<Instant> {
+    (rested <= now + refill * (burst - 1)).then(|| rested.max(now) + refill)
+}
+
 impl Limiter {
     /// Like `judge`, within one allowance for all objects, so that a burst of writes is not doubled by its Events.
     pub(super) fn judge_routine(&mut self, topic: &impl Hash, message: &str, now: Instant) -> Verdict {
-        let rested = self.routine_rested.map_or(now, |rested| rested.max(now));
-        if rested > now + ROUTINE_REFILL * (ROUTINE_BURST - 1) {
+        let Some(rested) = spend(self.routine_rested.unwrap_or(now), now, ROUTINE_BURST, ROUTINE_REFILL) else {
             return Verdict::Suppress;
-        }
+        };
         let verdict = self.judge(topic, message, now);
         if verdict != Verdict::Suppress {
-            self.routine_rested = Some(rested + ROUTINE_REFILL);
+            self.routine_rested = Some(rested);
         }
         verdict
     }
@@ -71,9 +75,8 @@ impl Limiter {
             if now < topic.sent + REPEAT_INTERVAL {
                 return Verdict::Suppress;
             }
-        } else if topic.rested <= now + REFILL * (BURST - 1) {
-            *topic =
-                Topic { message, id: fastrand::u64(..), count: 1, sent: now, rested: topic.rested.max(now) + REFILL };
+        } else if let Some(rested) = spend(topic.rested, now, BURST, REFILL) {
+            *topic = Topic { message, id: fastrand::u64(..), count: 1, sent: now, rested };
         } else {
             return Verdict::Suppress;
         }

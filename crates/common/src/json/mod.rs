@@ -77,9 +77,11 @@ pub(crate) fn check_size(bytes: &[u8], max_nodes: usize) -> Result<(), DecodeErr
 
 /// For text that has been checked, and for types that skip nearly all of it.
 pub(crate) fn decode_any_size<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, DecodeError> {
+    // Checking the encoding once is quicker than string by string.
+    let text = str::from_utf8(bytes).map_err(|_| DecodeError::of_whole("is not valid UTF-8"))?;
     // Tracking the path costs time, so only a failure pays for it.
-    serde_json::from_slice(bytes).map_err(|_| {
-        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes)) {
+    serde_json::from_str(text).map_err(|_| {
+        match serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(text)) {
             Err(error) => DecodeError::redacted(&error),
             Ok(_) => DecodeError::of_whole("is followed by other text"),
         }

@@ -55,6 +55,7 @@ pub(crate) struct Measured<'a> {
 impl Measured<'_> {
     pub(crate) fn answered(&mut self, code: StatusCode) {
         self.code = Some(code);
+        crate::runtime::note_answer(self.began.elapsed());
     }
 }
 

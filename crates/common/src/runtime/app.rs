@@ -8,16 +8,21 @@ use anyhow::{Context, Error, Result, anyhow};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use futures::future::OptionFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use tokio::runtime::Builder;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{error, info, warn};
 
-use super::{CommonArgs, Runtime, logging, server};
+use super::{CommonArgs, Runtime, batching, logging, server};
 use crate::client::home_config;
 use crate::leader::{Elector, Seats};
 use crate::{Client, manifest, metrics};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const USAGE_ERROR: u8 = 2;
+
+/// With glibc's, a fifth of the CPU went on allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Handler = Box<dyn FnOnce(&ArgMatches) -> Result<()>>;
 
@@ -112,9 +117,13 @@ fn serve<F>(name: &'static str, args: CommonArgs, controller: impl FnOnce(Runtim
 where
     F: Future<Output = Result<()>>,
 {
-    // The work is waiting for API servers; more threads on a large node would only cost memory.
-    let threads = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    let tokio = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    // Otherwise the pages of a list would add up in memory, freed but not yet given back.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    // The work is mostly waiting for API servers, and handing it from thread to thread costs CPU and memory.
+    let tokio = match args.threads {
+        1 => Builder::new_current_thread().on_thread_park(batching::let_work_gather).enable_all().build()?,
+        threads => Builder::new_multi_thread().worker_threads(threads.into()).enable_all().build()?,
+    };
     let outcome = tokio.block_on(async {
         let signals = Signals::listen()?;
         let config = home_config(args.kubeconfig.as_deref(), args.context.as_deref()).await?;

@@ -48,6 +48,10 @@ pub struct CommonArgs {
     #[arg(long, value_name = "N", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
     pub concurrent: u16,
 
+    /// Threads that do the work; raise it only if one core is not enough
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    pub(crate) threads: u8,
+
     /// Delay after an object's first failure; it doubles with each further one
     #[arg(long, value_name = "TIME", default_value = "50ms", value_parser = positive)]
     pub min_retry_delay: Duration,

@@ -2,6 +2,7 @@
 
 mod app;
 mod args;
+mod batching;
 mod logging;
 mod readiness;
 mod rights;
@@ -18,6 +19,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use self::app::{App, NoArgs};
 pub use self::args::CommonArgs;
+pub(crate) use self::batching::note_answer;
 pub use self::readiness::{Check, Readiness};
 pub use self::rights::Right;
 use self::rights::Rights;

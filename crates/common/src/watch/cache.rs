@@ -84,6 +84,13 @@ impl<T> Shared<T> {
     pub(super) fn new(projection: Projection<T>) -> Self {
         Self { store: RwLock::new(Store::new()), state: watch::Sender::default(), projection }
     }
+
+    /// Reuses a known version: a write's answer and its event are one object, and a relist must not hold all twice.
+    pub(super) fn decode(&self, head: Head, bytes: &[u8]) -> Arc<Cached<T>> {
+        let known = self.store.read().get(&head.key()).cloned();
+        let known = known.filter(|known| known.uid == head.uid && known.resource_version == head.resource_version);
+        known.unwrap_or_else(|| Arc::new(Cached::new(head, bytes, &self.projection)))
+    }
 }
 
 /// The objects of a watch. Clones share them.
@@ -114,6 +121,12 @@ impl<T> Cache<T> {
         self.shared.store.read().get(key).cloned()
     }
 
+    /// A test of whether it has a key, as for [`crate::Controller::of_objects`].
+    pub fn has_key(&self) -> impl Fn(&Key) -> bool + use<T> {
+        let cache = self.reader();
+        move |key| cache.get(key).is_some()
+    }
+
     /// Every object, in no particular order.
     pub fn all(&self) -> Vec<Arc<Cached<T>>> {
         self.shared.store.read().all().cloned().collect()
@@ -141,9 +154,14 @@ impl<T> Cache<T> {
     ///
     /// No handler runs for it now. An answer that the watch has already passed is returned but not kept.
     pub fn record(&self, reply: &Reply) -> Result<Arc<Cached<T>>, ApiError> {
-        let object = Arc::new(Cached::new(Head::read(reply.bytes())?, reply.bytes(), &self.shared.projection));
+        let object = self.shared.decode(Head::read(reply.bytes())?, reply.bytes());
         self.shared.store.write().record(&object);
         Ok(object)
+    }
+
+    /// Whether this version is the watch's latest, and not only a recorded one.
+    pub fn has_delivered(&self, object: &Cached<T>) -> bool {
+        self.shared.store.read().watched(&object.key).is_some_and(|it| it.resource_version == object.resource_version)
     }
 
     /// How far it can be trusted.

@@ -4,6 +4,7 @@
 //! cache only when it is whole, and what vanished meanwhile is reported as deleted.
 
 mod cache;
+mod event;
 mod object;
 mod session;
 mod store;

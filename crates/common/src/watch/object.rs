@@ -115,6 +115,10 @@ impl Glance<'_> {
 }
 
 impl Head {
+    pub(super) fn key(&self) -> Key {
+        Key::new(&self.namespace, &self.name)
+    }
+
     pub(super) fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
         decode_any_size::<Envelope<Self>>(bytes).map(|object| object.metadata)
     }

@@ -6,18 +6,17 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use http_body_util::BodyExt;
-use kube::client::Body;
+use hyper::body::Incoming;
 use parking_lot::Mutex;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::Instant;
 use tracing::{error, info, warn};
 
+use super::event::{Event, Happening, Lines};
 use super::object::Head;
 use super::{Cached, Change, Glance, Origin, SyncState, Watch};
 use crate::client::{Cursor, Page, Status, unreachable};
-use crate::json::{DecodeError, MAX_OBJECT_BYTES};
+use crate::json::DecodeError;
 use crate::metrics::{Share, counter, gauge};
 use crate::{ApiError, Backoff, Key};
 
@@ -161,16 +160,9 @@ struct Session<'a, T> {
 }
 
 struct Stream {
-    body: Body,
+    body: Incoming,
     /// When the server has agreed to end it.
     ends: Instant,
-}
-
-#[derive(Deserialize)]
-struct Event<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    object: &'a RawValue,
 }
 
 impl<T: Send + Sync + 'static> Session<'_, T> {
@@ -241,16 +233,8 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         if !watch.sieves.iter().all(|wanted| wanted(&Glance(&head))) {
             return Err(Key::new(head.namespace, head.name));
         }
-        let object = self.decode(head, bytes);
+        let object = watch.shared.decode(head, bytes);
         if watch.retains(&object) { Ok(object) } else { Err(object.key.clone()) }
-    }
-
-    /// Reuses a known version, so that a relist does not hold everything twice.
-    fn decode(&self, head: Head, bytes: &[u8]) -> Arc<Cached<T>> {
-        let shared = &self.running.watch.shared;
-        let known = shared.store.read().get(&Key::new(&head.namespace, &head.name)).cloned();
-        let known = known.filter(|known| known.uid == head.uid && known.resource_version == head.resource_version);
-        known.unwrap_or_else(|| Arc::new(Cached::new(head, bytes, &shared.projection)))
     }
 
     fn check_size(&self, (objects, weight): (usize, usize)) -> Result<(), ApiError> {
@@ -307,21 +291,17 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
     /// Returns when the server ends the stream.
     async fn follow(&mut self, mut stream: Stream) -> Result<(), ApiError> {
         let silent = |_| ApiError::Unreachable("the watch went silent".to_owned());
-        let mut line = Vec::new();
+        let mut lines = Lines::default();
         while let Some(frame) =
             tokio::time::timeout_at(stream.ends + SILENCE_GRACE, stream.body.frame()).await.map_err(silent)?
         {
             let data = frame.map_err(|error| unreachable(&error))?.into_data().unwrap_or_default();
-            for piece in data.split_inclusive(|&byte| byte == b'\n') {
-                line.extend_from_slice(piece);
-                if line.len() > MAX_OBJECT_BYTES {
-                    return Err(ApiError::TooLarge(format!("{} MiB in one event", MAX_OBJECT_BYTES >> 20)));
-                }
-                if line.ends_with(b"\n") {
-                    let received = line.len();
-                    self.apply(&std::mem::take(&mut line))?;
-                    self.running.watch.api.client().pace(received).await;
-                }
+            let mut unread = &data[..];
+            while let Some(line) = lines.next(&mut unread)? {
+                let received = line.len();
+                self.apply(Event::parse(&line)?)?;
+                drop(line);
+                self.running.watch.api.client().pace(received).await;
             }
         }
         Ok(())
@@ -337,19 +317,13 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         }
     }
 
-    fn apply(&mut self, line: &[u8]) -> Result<(), ApiError> {
-        let not_an_event = || DecodeError::of_whole("is not a watch event");
-        let event: Event<'_> = serde_json::from_slice(line).map_err(|_| not_an_event())?;
-        let bytes = event.object.get().as_bytes();
-        if event.kind == "ERROR" {
-            return Err(Status::from_answer(crate::json::decode::<Status>(bytes)?.code, bytes).into());
-        }
-        let (running, head) = (self.running, Head::read(bytes)?);
+    fn apply(&mut self, Event { happening, head, bytes }: Event<'_>) -> Result<(), ApiError> {
+        let running = self.running;
         let store = &running.watch.shared.store;
         self.version.clone_from(&head.resource_version);
-        match event.kind {
-            "BOOKMARK" => store.write().advance(self.scope, &self.version),
-            "ADDED" | "MODIFIED" => {
+        match happening {
+            Happening::Bookmark => store.write().advance(self.scope, &self.version),
+            Happening::Stored => {
                 let Ok(new) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
                 let mut store = store.write();
                 self.check_size(store.extent_with(&new))?;
@@ -362,7 +336,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
                 }
                 running.notify(old.as_ref(), Some(&new), origin);
             }
-            "DELETED" => {
+            Happening::Deleted => {
                 let Ok(last) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
                 let mut store = store.write();
                 store.remove(&last.key);
@@ -370,7 +344,6 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
                 drop(store);
                 running.notify(Some(&last), None, Origin::Event);
             }
-            _ => return Err(not_an_event().into()),
         }
         Ok(())
     }

@@ -96,9 +96,8 @@ impl<T> StatusWriter<T> {
         let error = match self.api.status().patch(&basis.key, Patch::Json, &operations).await {
             Ok(reply) => {
                 let ours = self.cache.record(&reply)?;
-                let (version, cached) = (&ours.resource_version, self.cache.get(&basis.key));
-                let watch_was_first = *version != basis.resource_version
-                    && cached.is_some_and(|cached| cached.resource_version == *version && !Arc::ptr_eq(&cached, &ours));
+                let version = &ours.resource_version;
+                let watch_was_first = *version != basis.resource_version && self.cache.has_delivered(&ours);
                 return Ok(Attempt::Written { overtaken: in_flight.succeed(version, watch_was_first) });
             }
             Err(error) => error,

@@ -127,6 +127,8 @@ impl Worker {
             .arg(worker::SUBCOMMAND)
             .env_clear()
             .envs(std::env::var_os("TZ").map(|zone| ("TZ", zone)))
+            // What the allocator maps in advance counts against the worker's memory limit, however it was built.
+            .env("MIMALLOC_ARENA_RESERVE", "32MiB")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(match printing {

@@ -6,6 +6,7 @@ mod tls;
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
+use axum::body::Body;
 use common::Seat;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use hyper::{
@@ -15,7 +16,6 @@ use hyper::{
     upgrade::{OnUpgrade, Upgraded},
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use kube::client::Body;
 use parking_lot::{Mutex, RwLock};
 use rustls::pki_types::CertificateDer;
 use tokio::{

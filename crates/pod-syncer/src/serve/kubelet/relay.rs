@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use axum::body::Body;
 use http::{Method, Response, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
-use hyper::upgrade::Upgraded;
+use hyper::{body::Incoming, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
-use kube::client::Body;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::admit::Pair;
@@ -45,7 +45,7 @@ pub(super) async fn open(
         client.relay(method, target, &call.query, call.headers.clone()).await.map_err(|error| failed(&error))?;
     match (call.route == Route::Logs, answer.status()) {
         (true, StatusCode::OK) => {
-            let mut response = Response::new(answer.into_body());
+            let mut response = Response::new(Body::new(answer.into_body()));
             response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("text/plain"));
             Ok((response, None))
         }
@@ -60,7 +60,7 @@ pub(super) async fn open(
 }
 
 /// The API server sends a `Status`; a kubelet behind it, plain text.
-async fn explanation(body: Body) -> String {
+async fn explanation(body: Incoming) -> String {
     let read = tokio::time::timeout(REFUSAL_TIME, Limited::new(body, MAX_REFUSAL).collect()).await;
     let bytes = read.ok().and_then(Result::ok).unwrap_or_default().to_bytes();
     let status = serde_json::from_slice::<common::Status>(&bytes);
