@@ -30,10 +30,14 @@ async fn run(_: NoArgs, runtime: Runtime) -> anyhow::Result<()> {
     // An absent reference or admission means something only once every cache is filled.
     world.listed().await;
 
-    let (for_services, for_rollouts) = (world.clone(), world.clone());
+    let (for_services, for_rollouts, inputs) = (world.clone(), world.clone(), world.clone());
     tokio::join!(
-        Controller::new(&runtime, &world.service_queue).run(move |key| reconcile::reconcile(for_services.clone(), key)),
-        Controller::new(&runtime, &world.rollout_queue).run(move |key| rollouts::reconcile(for_rollouts.clone(), key)),
+        Controller::new(&runtime, &world.service_queue)
+            .of_objects(world.zservices.cache.has_key())
+            .run(move |key| reconcile::reconcile(for_services.clone(), key)),
+        Controller::new(&runtime, &world.rollout_queue)
+            .of_objects(move |key| inputs.input(key).is_some() || !inputs.users_of(key).is_empty())
+            .run(move |key| rollouts::reconcile(for_rollouts.clone(), key)),
     );
     Ok(())
 }

@@ -8,11 +8,14 @@ use futures::FutureExt;
 use tokio::task::JoinSet;
 use tracing::{Instrument, debug, error, error_span, warn};
 
+use super::restraint::Restraint;
 use super::schedule::Turn;
 use super::{Queue, QueueKey};
 use crate::metrics::{Ending, ReconcileMetrics};
 use crate::runtime::Lifecycle;
 use crate::{Backoff, Class, Failure, Runtime};
+
+const STANDBY_SWEEP: Duration = Duration::from_secs(10);
 
 /// What follows a reconcile that went well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +34,8 @@ pub struct Controller<K> {
     workers: usize,
     timeout: Duration,
     backoff: Backoff,
+    restraint: Restraint,
+    exists: Box<dyn Fn(&K) -> bool + Send + Sync>,
 }
 
 impl<K: QueueKey> Controller<K> {
@@ -43,6 +48,8 @@ impl<K: QueueKey> Controller<K> {
             workers: args.concurrent.into(),
             timeout: args.reconcile_timeout,
             backoff: Backoff::new(args.min_retry_delay, args.max_retry_delay),
+            restraint: Restraint::default(),
+            exists: Box::new(|_| true),
         }
     }
 
@@ -56,6 +63,11 @@ impl<K: QueueKey> Controller<K> {
         Self { backoff, ..self }
     }
 
+    /// Lets a standby drop the keys of objects that have gone, which it would otherwise gather for ever.
+    pub fn of_objects(self, exists: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
+        Self { exists: Box::new(exists), ..self }
+    }
+
     /// Waits for leadership, then reconciles until the queue is closed. Dropping it aborts running reconciles.
     ///
     /// At shutdown it starts no more, and the process ends when the running ones have.
@@ -66,10 +78,12 @@ impl<K: QueueKey> Controller<K> {
     {
         let metrics = ReconcileMetrics::new(self.queue.0.name, self.workers);
         let (this, reconcile) = (Arc::new((self, metrics)), Arc::new(reconcile));
-        let (Self { queue, lifecycle, workers, .. }, _) = &*this;
+        let (Self { queue, lifecycle, workers, exists, .. }, _) = &*this;
         let mut running = JoinSet::new();
         let dispatch = async {
-            lifecycle.leading().await;
+            while tokio::time::timeout(STANDBY_SWEEP, lifecycle.leading()).await.is_err() {
+                queue.retain(exists);
+            }
             loop {
                 let turn = tokio::select! {
                     biased;
@@ -100,7 +114,8 @@ impl<K: QueueKey> Controller<K> {
         let span = error_span!("reconcile", controller = self.queue.0.name, namespace, name, reconcileID = id);
 
         let running = metrics.begin();
-        let outcome = tokio::time::timeout(self.timeout, AssertUnwindSafe(reconcile).catch_unwind());
+        let outcome =
+            tokio::time::timeout(self.timeout, self.restraint.apply(AssertUnwindSafe(reconcile).catch_unwind()));
         let outcome = outcome.instrument(span.clone()).await;
         let _entered = span.enter();
         let backoff = self.backoff.delay(turn.earlier_failures);
@@ -167,6 +182,8 @@ mod tests {
             workers,
             timeout: 5 * SECOND,
             backoff: Backoff::new(SECOND, 4 * SECOND),
+            restraint: Restraint::default(),
+            exists: Box::new(|_| true),
         }
     }
 
@@ -215,6 +232,23 @@ mod tests {
             };
             assert!(scrape.lines().find_map(value).is_some_and(|value: u32| value == count), "{series} in {scrape}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_standby_keeps_only_the_keys_of_objects_that_exist() {
+        let standby = Controller { lifecycle: Lifecycle::default(), ..controller("standby", 1) };
+        let (queue, lifecycle, done) = (standby.queue.clone(), standby.lifecycle.clone(), Arc::new(Mutex::new(vec![])));
+        queue.add_all(0..4);
+        (4..6).for_each(|key| queue.add_after(key, SECOND));
+        let log = done.clone();
+        tokio::spawn(standby.of_objects(|key| key % 2 == 0).run(move |key| {
+            log.lock().push(key);
+            async { Ok(Action::Done) }
+        }));
+        sleep(STANDBY_SWEEP + SECOND).await;
+        lifecycle.gate.open_for_good();
+        sleep(SECOND).await;
+        assert_eq!(*done.lock(), [0, 2, 4]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,6 +1,7 @@
 //! The work queue, and the loop that reconciles its keys.
 
 mod controller;
+mod restraint;
 mod schedule;
 
 use std::fmt::Display;
@@ -141,6 +142,18 @@ impl<K: QueueKey> Queue<K> {
                 (Some(turn), _) => return turn,
                 (None, Some(due)) => _ = tokio::time::timeout_at(due, self.0.changed.notified()).await,
                 (None, None) => self.0.changed.notified().await,
+            }
+        }
+    }
+
+    /// Only while no key is running. One that is added meanwhile stays, if `is_wanted` holds from then on.
+    fn retain(&self, is_wanted: impl Fn(&K) -> bool) {
+        // Asked outside our lock, since it reads caches.
+        let keys: Vec<K> = self.0.state.lock().schedule.keys().cloned().collect();
+        for key in keys.into_iter().filter(|key| !is_wanted(key)) {
+            self.update(|state| state.schedule.remove(&key));
+            if is_wanted(&key) {
+                self.add(key);
             }
         }
     }

@@ -112,6 +112,17 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         }
     }
 
+    pub(super) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.entries.keys()
+    }
+
+    /// For a key that is not running.
+    pub(super) fn remove(&mut self, key: &K) {
+        let Some(entry) = self.entries.remove(key) else { return };
+        entry.wanted.and_then(|wanted| self.ready[wanted.priority as usize].remove(&wanted.order));
+        entry.timer.and_then(|timer| self.timers.remove(&timer));
+    }
+
     /// Keys that wait for a worker, by priority.
     pub(super) fn depths(&self) -> [usize; 2] {
         [self.ready[0].len(), self.ready[1].len()]

@@ -39,7 +39,7 @@ pub(super) async fn run(args: &Args, runtime: &Runtime) {
         .required(runtime.readiness())
         .start();
     let (runtime, policy) = (runtime.clone(), args.kubeconfigs.clone());
-    let controller = Controller::new(&runtime, &queue);
+    let controller = Controller::new(&runtime, &queue).of_objects(host_pods.has_key());
     let companion = Arc::new(Companion { runtime, policy, queue, host_pods, remotes: Mutex::default() });
     controller.run(move |key| companion.clone().reconcile(key)).await;
 }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use common::{Controller, NoArgs, Runtime};
 
-use self::bindings::Bindings;
+use self::bindings::{Bindings, ScopedBindings};
 use self::lanes::Lanes;
 use self::news::NewsBoard;
 use self::works::Works;
@@ -49,11 +49,12 @@ pub(crate) async fn run(_: NoArgs, runtime: Runtime) -> anyhow::Result<()> {
     context.bindings.listed().await;
     lanes.load().await;
 
-    let start = |queue| {
+    let start = |bindings: &ScopedBindings| {
         let (context, lanes) = (context.clone(), lanes.clone());
         let reconcile = move |key| binding_stage::reconcile(context.clone(), lanes.clone(), key);
-        runtime.spawn("bindings", Controller::new(&runtime, queue).run(reconcile))
+        let controller = Controller::new(&runtime, &bindings.queue).of_objects(bindings.objects.cache.has_key());
+        runtime.spawn("bindings", controller.run(reconcile))
     };
-    let _controllers: Vec<_> = context.bindings.all().map(|bindings| start(&bindings.queue)).collect();
+    let _controllers: Vec<_> = context.bindings.all().map(start).collect();
     lanes.maintain().await
 }

@@ -91,6 +91,10 @@ impl Master {
 
     fn wake(self: &Arc<Self>, key: &Key) {
         self.workers.lock().entry(key.clone()).or_insert_with(|| Worker::start(self, key)).0.source_changed();
+        // A standby runs no reconcile, and would go on reporting a deleted Seed as disconnected.
+        if !self.runtime.is_leading() {
+            self.retire(key);
+        }
     }
 
     fn wake_all(&self, namespace: &str) {

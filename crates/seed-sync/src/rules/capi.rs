@@ -54,7 +54,8 @@ async fn run(hub: Arc<Hub>) {
         .enqueue(&queue, predicate::not_echo(), predicate::own_key)
         .start();
     tokio::join!(clusters.listed(), spokes.listed());
-    let controller = Controller::new(&hub.runtime, &queue);
+    let (is_cluster, is_spoke) = (clusters.has_key(), spokes.has_key());
+    let controller = Controller::new(&hub.runtime, &queue).of_objects(move |key| is_cluster(key) || is_spoke(key));
     controller.run(move |key| reconcile(hub.clone(), kind.clone(), clusters.clone(), spokes.clone(), key)).await;
 }
 

@@ -94,8 +94,12 @@ pub(crate) async fn run(args: &Args, runtime: &Runtime, events: &Recorder, start
     tokio::join!(hub.rules.state_when(is_known), hub.spokes.state_when(is_known));
     let (for_rules, for_spokes) = (hub.clone(), hub.clone());
     tokio::join!(
-        Controller::new(runtime, &hub.rule_queue).run(move |key| rule::reconcile(for_rules.clone(), key)),
-        Controller::new(runtime, &hub.spoke_queue).run(move |key| spoke::reconcile(for_spokes.clone(), key)),
+        Controller::new(runtime, &hub.rule_queue)
+            .of_objects(hub.rules.has_key())
+            .run(move |key| rule::reconcile(for_rules.clone(), key)),
+        Controller::new(runtime, &hub.spoke_queue)
+            .of_objects(hub.spokes.has_key())
+            .run(move |key| spoke::reconcile(for_spokes.clone(), key)),
     );
 }
 

@@ -141,3 +141,17 @@ fn a_configuration_that_two_seeds_share_is_restored_only_after_the_cleanup() -> 
     set_finalizers(master, SEED, ns, "a", &[])?;
     kkp.wait_until_synced(seed)
 }
+
+#[test]
+fn a_standby_stops_reporting_a_deleted_seed() -> Result<()> {
+    let kkp = Installation::new("standby")?;
+    let args = ["--mode=kubermatic", "--namespaces", &kkp.ns, "--leader-elect", "--leader-election-namespace", &kkp.ns];
+    let leader = Binary::start("seed-sync", kkp.master, &args)?;
+    eventually_eq("a leader", 1.0, || leader.metric("leader_election_master_status", &[]))?;
+    let standby = Binary::start("seed-sync", kkp.master, &args)?;
+    let reports_it = || Ok(standby.metrics()?.contains(&format!("{}/europe", kkp.ns)));
+    kkp.master.create(&kkp.seed("europe"))?;
+    eventually_eq("its series", true, reports_it)?;
+    kkp.master.delete(SEED, &kkp.ns, "europe")?;
+    eventually_eq("its series to go", false, reports_it)
+}
