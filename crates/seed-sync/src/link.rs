@@ -231,7 +231,8 @@ impl Prober {
             if std::mem::replace(&mut *connection.server_version.lock(), version.clone()) != version {
                 (self.on_change)();
             }
-            let checks_id = std::mem::take(&mut ask_again) || in_doubt;
+            // Without a watch, nothing else would show that the cluster has been replaced.
+            let checks_id = std::mem::take(&mut ask_again) || in_doubt || connection.cluster_id.is_some();
             if checks_id && cluster_id(&connection.client).await? != connection.cluster_id {
                 return Ok(());
             }

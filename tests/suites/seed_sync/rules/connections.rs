@@ -177,6 +177,21 @@ fn another_cluster_at_the_same_address_is_announced_and_filled() -> Result<()> {
 }
 
 #[test]
+fn another_cluster_is_noticed_though_no_rule_watches_the_spoke() -> Result<()> {
+    let (fleet, first, second) = (Fleet::new("unwatched")?, east()?, west()?);
+    let proxy = fleet.add_proxied_spoke("edge", first, json!({}))?;
+    let _controller = fleet.start()?;
+    fleet.wait_for(SPOKE, "edge", "Connected", "")?;
+
+    proxy.retarget(second);
+    let id = second.field("Namespace", "", "kube-system", "/metadata/uid")?;
+    tests::eventually_within(std::time::Duration::from_secs(90), "the new ID", || {
+        anyhow::ensure!(fleet.hub.field(SPOKE, &fleet.ns, "edge", "/status/clusterID")? == id, "it shows the old one");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_create_whose_answer_is_lost_is_recognised_as_ours() -> Result<()> {
     let (fleet, spoke) = (Fleet::new("lost")?, east()?);
     spoke.ensure_namespace(&fleet.ns)?;
