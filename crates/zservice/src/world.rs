@@ -169,12 +169,12 @@ impl World {
                 let accounts = shared(InputKind::ServiceAccount, Kind::of::<ServiceAccount>());
                 [templates, projects, registries, hosts, accounts]
             },
-            revisions: wiring.children(Kind::of::<ControllerRevision>()),
-            deployments: wiring.children(Kind::of::<Deployment>()),
-            replica_sets: wiring.children(Kind::of::<ReplicaSet>()),
-            jobs: wiring.children(Kind::of::<Job>()),
-            pods: wiring.children(Kind::of::<Pod>()),
-            services: wiring.children(Kind::of::<Service>()),
+            revisions: wiring.children(Kind::of::<ControllerRevision>(), &zservices),
+            deployments: wiring.children(Kind::of::<Deployment>(), &zservices),
+            replica_sets: wiring.children(Kind::of::<ReplicaSet>(), &zservices),
+            jobs: wiring.children(Kind::of::<Job>(), &zservices),
+            pods: wiring.children(Kind::of::<Pod>(), &zservices),
+            services: wiring.children(Kind::of::<Service>(), &zservices),
             autoscalers: wiring.autoscalers(),
             zservices,
             events: runtime.client().api(&events),
@@ -339,7 +339,7 @@ impl Wiring<'_> {
         self.store(&kind, move |object: Value| SharedView::new(input_kind, &object), |watch| watch.on_change(on_change))
     }
 
-    fn children(&self, kind: Kind) -> Children {
+    fn children(&self, kind: Kind, zservices: &Store<ServiceView>) -> Children {
         fn service_of(child: &Cached<Arc<Child>>) -> Option<Key> {
             Some(Key::new(&child.key.namespace, child.valid()?.metadata.service()?))
         }
@@ -354,12 +354,21 @@ impl Wiring<'_> {
             else {
                 return;
             };
-            // Only a ZService that this replica has reconciled has a memory, so a standby gathers nothing.
             if let Some(service) = service_of(change.object())
                 && let Some(memory) = memory.lock().get_mut(&service)
                 && memory.awaited_run.as_ref() == Some(&child.metadata.uid)
             {
                 memory.ended_run = Some(child.clone());
+            }
+        };
+        let (memory, zservices, name) = (self.memory.clone(), zservices.cache.reader(), kind.kind.clone());
+        // A standby notes this too: the leader may stop without ever learning that its create was carried out.
+        let note_vanishing = move |change: &Change<Arc<Child>>| {
+            let Some(gone) = change.old.filter(|_| change.new.is_none()) else { return };
+            let Some(service) = service_of(gone).and_then(|key| zservices.get(&key)) else { return };
+            let run = service.valid().and_then(|view| view.status.run.as_ref());
+            if run.is_some_and(|run| run.uid.is_none() && run.name == gone.key.name && run.kind.to_string() == name) {
+                memory.lock().entry(service.key.clone()).or_default().unrecorded_run = gone.valid().cloned();
             }
         };
         let project = |child: Child| Arc::new(child.compact());
@@ -369,6 +378,7 @@ impl Wiring<'_> {
                 .labels(&Selector::exists(marks::SERVICE).expect("the key is a valid constant"))
                 .index(BY_SERVICE, |child| service_of(child).map(|key| key.to_string()))
                 .on_change(note_ending)
+                .on_change(note_vanishing)
                 .enqueue(self.services, predicate::always(), service_of)
         })
     }

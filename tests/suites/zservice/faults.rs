@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use serde_json::json;
-use tests::{Binary, Fault, Refusal, User, eventually_eq, yaml};
+use tests::{Binary, Fault, Proxy, Refusal, Signal, User, eventually_eq, yaml};
 
 use crate::support::{IMAGE, Site, assert_mentions, cluster, object, stays, uid_of};
 
@@ -118,6 +118,35 @@ fn a_job_that_is_deleted_before_its_uid_could_be_recorded_is_not_run_again() -> 
     site.proxy()?.heal();
     site.wait_for_reason("task", "RunLost")?;
     assert_eq!(creations(&site, "jobs")?, 1);
+    Ok(())
+}
+
+#[test]
+fn a_standby_does_not_repeat_a_job_that_it_saw_deleted_before_the_leader_learnt_of_it() -> Result<()> {
+    let mut site = Site::without_controller(&cluster()?.new_namespace("zservice")?)?;
+    let namespace = site.namespace.clone();
+    let elect = [
+        "--leader-elect",
+        "--leader-election-namespace",
+        &namespace,
+        "--leader-election-lease-duration=8s",
+        "--leader-election-renew-deadline=7s",
+    ];
+    let proxy = site.proxy.insert(Proxy::start(site.cluster)?);
+    proxy.set_rule(|seen| match seen.method == "POST" && seen.path.contains("/jobs") {
+        true => Fault::WithholdReply,
+        false => Fault::None,
+    });
+    let leader = site.spawn(&User::new_admin()?, &elect)?;
+    site.service("task", "{kind: Job, image: app}")?;
+    site.live_pod("task")?;
+    let _leaders_proxy = site.proxy.take();
+    site.controller = Some(site.spawn(&User::new_admin()?, &elect)?);
+    site.controller()?.wait_until_ready()?;
+    site.delete("Job", "task-1")?;
+    leader.stop(Signal::KILL)?;
+    site.wait_for_reason("task", "RunLost")?;
+    assert_eq!(creations(&site, "jobs")?, 0);
     Ok(())
 }
 

@@ -31,8 +31,8 @@ pub(crate) fn uid_of(object: &Value) -> &Value {
 pub(crate) struct Site {
     pub cluster: &'static Cluster,
     pub namespace: String,
-    controller: Option<Binary>,
-    proxy: Option<Proxy>,
+    pub controller: Option<Binary>,
+    pub proxy: Option<Proxy>,
     _node: SimulatedNode,
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct Memory {
     pub awaited_run: Option<String>,
     pub ended_run: Option<Arc<Child>>,
     /// A run's object, until its UID is in status. If it were deleted by then, the run would seem never to have begun.
-    unrecorded_run: Option<Arc<Child>>,
+    pub unrecorded_run: Option<Arc<Child>>,
     pod_creations: Option<long_running::Creations>,
     refused_render: Option<revisions::RefusedRender>,
 }

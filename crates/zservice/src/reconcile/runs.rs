@@ -82,10 +82,8 @@ impl Pass<'_> {
             self.workload =
                 self.owned(store, &record.name).filter(|live| Some(&live.metadata.uid) == record.uid.as_ref());
         } else {
-            let created = self.remember(|memory| memory.unrecorded_run.clone());
-            let created = created.filter(|created| self.owns(created) && created.metadata.name == record.name);
-            if record.uid.is_none() {
-                run::observe(&mut record, created.as_deref(), &[], self.now);
+            if let Some(created) = self.unrecorded(&record).filter(|_| record.uid.is_none()) {
+                run::observe(&mut record, Some(&created), &[], self.now);
             }
             let is_it =
                 |live: &Arc<Child>| record.uid.as_ref().map_or(self.owns(live), |uid| *uid == live.metadata.uid);
@@ -108,12 +106,21 @@ impl Pass<'_> {
         self.record_run(record).await
     }
 
+    /// The object that was made for this run, though status may not say so and it may be gone.
+    fn unrecorded(&self, record: &Run) -> Option<Arc<Child>> {
+        let created = self.remember(|memory| memory.unrecorded_run.clone());
+        created.filter(|created| self.owns(created) && created.metadata.name == record.name)
+    }
+
     async fn record_run(&mut self, record: Run) -> Step {
         self.status.run = Some(record.clone());
         if !record.phase.has_ended() {
             let is_recorded = self.stored.run.as_ref().is_some_and(|stored| stored.uid == record.uid);
-            let unrecorded = self.workload.clone().filter(|_| !is_recorded);
-            self.remember(|memory| (memory.awaited_run, memory.unrecorded_run) = (record.uid, unrecorded));
+            self.remember(|memory| {
+                let created = self.workload.clone().or(memory.unrecorded_run.take());
+                memory.unrecorded_run = created.filter(|_| record.uid.is_none() || !is_recorded);
+                memory.awaited_run = record.uid;
+            });
             return Ok(());
         }
         let is_news =
@@ -121,6 +128,7 @@ impl Pass<'_> {
         if self.stored.run != self.status.run {
             self.store_status().await?;
         }
+        self.remember(|memory| memory.unrecorded_run = None);
         if is_news {
             let phase = format!("{:?}", record.phase);
             RUNS.with_label_values(&[phase.to_lowercase()]).inc();
@@ -241,6 +249,9 @@ impl Pass<'_> {
         (self.status.run, self.workload) = (Some(record.clone()), None);
         self.store_status().await?;
         self.confirm().await?;
+        if self.unrecorded(&record).is_some() {
+            return Err(Stop::Stale);
+        }
 
         let mut object = self.parent().run(&revision.saved.render, number);
         annotate(&mut object, marks::REVISION, &revision.name);
