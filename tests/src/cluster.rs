@@ -80,7 +80,7 @@ impl Cluster {
         let (ports, folder, pki) =
             ([Port::reserve()?, Port::reserve()?, Port::reserve()?], Scratch::new("cluster")?, Pki::shared());
         let url = format!("https://127.0.0.1:{}", ports[0].0);
-        let signing_key = rcgen::KeyPair::generate()?;
+        let signing_key = crate::identity::new_key()?;
         let audit_policy = json!({
             "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
             "rules": [{"level": "Metadata", "userGroups": [AUDITED]}],

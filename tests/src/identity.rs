@@ -38,6 +38,11 @@ fn params(common_name: &str, hosts: &[&str]) -> Result<CertificateParams> {
     Ok(params)
 }
 
+/// rcgen's own choice, P-384, is far slower than the keys that clusters use.
+pub(crate) fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?)
+}
+
 impl Pki {
     pub fn shared() -> &'static Self {
         &PKI
@@ -46,9 +51,9 @@ impl Pki {
     fn new() -> Result<Self> {
         let mut authority = params("flotilla-test-ca", &[])?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let issuer = CertifiedIssuer::self_signed(authority, new_key()?)?;
         // A fresh private key is as good a source of secret randomness as any.
-        let secret = common::hash::sha256_hex(&KeyPair::generate()?.serialize_der());
+        let secret = common::hash::sha256_hex(&new_key()?.serialize_der());
         let mut pki = Self { authority: issuer.pem(), certificate: String::new(), key: String::new(), issuer, secret };
         (pki.certificate, pki.key) = pki.issue("server", &["127.0.0.1", "localhost", "kubernetes.default.svc"])?;
         Ok(pki)
@@ -56,7 +61,7 @@ impl Pki {
 
     /// A certificate and its key, for a server with these hosts or a client with this name.
     pub fn issue(&self, common_name: &str, hosts: &[&str]) -> Result<(String, String)> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok((params(common_name, hosts)?.signed_by(&key, &self.issuer)?.pem(), key.serialize_pem()))
     }
 

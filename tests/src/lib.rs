@@ -22,6 +22,7 @@ mod cluster;
 mod crds;
 mod files;
 mod identity;
+pub mod json;
 mod json_server;
 mod node;
 mod objects;
@@ -34,6 +35,7 @@ mod shards;
 mod versions;
 mod wait;
 
+use std::net::Ipv4Addr;
 use std::path::Path;
 
 pub use audit::Request;
@@ -50,6 +52,11 @@ pub use proxy::{Fault, Proxy, Seen};
 pub use roles::chart_rules;
 pub use shards::Shards;
 pub use wait::{consistently, eventually, eventually_eq, eventually_within, set_patience};
+
+/// An address for one process to listen on, so that its ports are free whatever else runs.
+pub fn own_loopback() -> Ipv4Addr {
+    Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255))
+}
 
 /// The root of the checkout.
 pub fn repository() -> &'static Path {

@@ -21,6 +21,7 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::json::items;
 use crate::{Client, Cluster, Refusal, condition};
 
 const HOST_IP: &str = "192.0.2.1";
@@ -76,10 +77,6 @@ struct Kubelet {
     started: Arc<Mutex<Vec<Value>>>,
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
 fn has_word(container: &Value, word: &str) -> bool {
     container["image"].as_str().is_some_and(|image| image.contains(word))
 }
@@ -105,14 +102,14 @@ impl Kubelet {
     fn step(&mut self, pod: &Value) -> Result<()> {
         let (meta, spec) = (&pod["metadata"], &pod["spec"]);
         let [namespace, name, uid] = ["namespace", "name", "uid"].map(|field| meta[field].as_str().unwrap_or_default());
-        let says = |word| items(&spec["containers"]).any(|container| has_word(container, word));
+        let says = |word| items(&spec["containers"]).iter().any(|container| has_word(container, word));
         let status = if spec["nodeName"].is_null() && says("unschedulable") {
             let message = "0/1 nodes are available: 1 Insufficient cpu.";
             json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]})
         } else if spec["nodeName"].is_null() {
             let binding =
                 json!({"metadata": {"name": name, "uid": uid}, "target": {"kind": "Node", "name": self.node}});
-            let is_gated = items(&spec["schedulingGates"]).next().is_some();
+            let is_gated = items(&spec["schedulingGates"]).iter().next().is_some();
             return if is_gated {
                 Ok(())
             } else {
@@ -146,6 +143,7 @@ impl Kubelet {
 fn is_current(pod: &Value, status: &Value) -> bool {
     status.as_object().into_iter().flatten().all(|(field, wanted)| match field.as_str() {
         "conditions" => items(wanted)
+            .iter()
             .all(|ours| common::json::contains(condition(pod, ours["type"].as_str().unwrap_or_default()), ours)),
         _ => common::json::contains(&pod["status"][field], wanted),
     })
@@ -155,7 +153,7 @@ fn is_current(pod: &Value, status: &Value) -> bool {
 fn running_status(pod: &Value, address: &str) -> Value {
     let time = &pod["metadata"]["creationTimestamp"];
     let containers: Vec<_> =
-        items(&pod["spec"]["containers"]).map(|container| container_status(pod, container)).collect();
+        items(&pod["spec"]["containers"]).iter().map(|container| container_status(pod, container)).collect();
     let exit_codes: Option<Vec<_>> =
         containers.iter().map(|status| status["state"]["terminated"]["exitCode"].as_i64()).collect();
     let phase = match exit_codes {
@@ -166,7 +164,7 @@ fn running_status(pod: &Value, address: &str) -> Value {
     };
     let containers_ready = containers.iter().all(|status| status["ready"] == true);
     let is_met = |gate: &Value| condition(pod, gate["conditionType"].as_str().unwrap_or_default())["status"] == "True";
-    let ready = containers_ready && items(&pod["spec"]["readinessGates"]).all(is_met);
+    let ready = containers_ready && items(&pod["spec"]["readinessGates"]).iter().all(is_met);
     let conditions = [("Initialized", true), ("ContainersReady", containers_ready), ("Ready", ready)].map(|(type_, holds)| {
         json!({"type": type_, "status": if holds { "True" } else { "False" }, "lastTransitionTime": time})
     });

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
+use crate::json::text_at;
 use crate::{Client, Refusal, User, eventually};
 
 const JSON: &str = "application/json";
@@ -23,15 +24,15 @@ pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
     conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
 }
 
-fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
 impl Client {
     fn path_of(&self, object: &Value, name: &str) -> Result<String> {
-        let api_version = text(object, "/apiVersion");
+        let api_version = text_at(object, "/apiVersion");
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        self.path(&format!("{}.{version}.{group}", text(object, "/kind")), text(object, "/metadata/namespace"), name)
+        self.path(
+            &format!("{}.{version}.{group}", text_at(object, "/kind")),
+            text_at(object, "/metadata/namespace"),
+            name,
+        )
     }
 
     /// Fails if it does not exist.
@@ -69,7 +70,8 @@ impl Client {
 
     /// Forced server-side apply, with `status` as for [`Client::create`].
     pub fn apply(&self, object: &Value) -> Result<Value> {
-        let path = format!("{}?fieldManager=harness&force=true", self.path_of(object, text(object, "/metadata/name"))?);
+        let path =
+            format!("{}?fieldManager=harness&force=true", self.path_of(object, text_at(object, "/metadata/name"))?);
         let applied = self.request("PATCH", &path, Some(("application/apply-patch+yaml", object)))?;
         self.ensure_status(object, applied)
     }
@@ -78,7 +80,7 @@ impl Client {
         let Some(status) = wanted.get("status").filter(|status| **status != stored["status"]) else {
             return Ok(stored);
         };
-        let path = self.path_of(wanted, &format!("{}/status", text(&stored, "/metadata/name")))?;
+        let path = self.path_of(wanted, &format!("{}/status", text_at(&stored, "/metadata/name")))?;
         self.request("PATCH", &path, Some(("application/merge-patch+json", &json!({"status": status}))))
     }
 
@@ -102,7 +104,7 @@ impl Client {
 
     /// Replaces an object that was read before.
     pub fn replace(&self, object: &Value) -> Result<Value> {
-        self.request("PUT", &self.path_of(object, text(object, "/metadata/name"))?, Some((JSON, object)))
+        self.request("PUT", &self.path_of(object, text_at(object, "/metadata/name"))?, Some((JSON, object)))
     }
 
     /// An object is sent as a merge patch, an array as a JSON patch.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use common::hash::name_hash;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+pub(crate) use tests::json::{items, name_of, text};
 use tests::programs::Version;
 use tests::{
     Binary, Cluster, ClusterOptions, Proxy, Request, SimulatedNode, User, condition, eventually, eventually_eq, yaml,
@@ -19,18 +20,6 @@ pub(crate) const A_WHILE: Duration = Duration::from_millis(1500);
 pub(crate) fn host() -> Result<&'static Cluster> {
     let options = ClusterOptions { service_account_admission: true, ..ClusterOptions::default() };
     Cluster::shared_with("host", options, |host| host.install_own_crds("pod-syncer"))
-}
-
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub(crate) fn name_of(object: &Value) -> &str {
-    text(&object["metadata"]["name"])
-}
-
-pub(crate) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The entry of a list that has this name, or null.

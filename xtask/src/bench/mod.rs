@@ -103,7 +103,7 @@ pub(crate) fn bench(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Builds the binaries that are shipped. The driver shares the cores with them, so it too is replaced by a release build.
+/// Builds the binaries that are shipped. The driver shares the cores with them, so it too is replaced by an optimised build.
 fn start_over_optimised() -> Result<()> {
     let metadata: Value =
         serde_json::from_str(&output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?)?;
@@ -114,8 +114,8 @@ fn start_over_optimised() -> Result<()> {
     for binary in BINARIES {
         std::fs::rename(roots.join(binary).join(binary), binaries.join(binary))?;
     }
-    run(cargo().args(["build", "--release", "--bin", "xtask"]))?;
-    let mut driver = Command::new(target.join("release/xtask"));
+    run(cargo().args(["build", "--profile=driver", "--bin", "xtask"]))?;
+    let mut driver = Command::new(target.join("driver/xtask"));
     Err(driver.args(std::env::args_os().skip(1)).env("FLOTILLA_BIN_DIR", binaries).exec().into())
 }
 

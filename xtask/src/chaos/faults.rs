@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tests::json::{is_terminating, uid_of};
 use tests::{Fault, Signal};
 
 use super::plot::{PLANTED, Plot};
@@ -15,7 +16,6 @@ use super::schedule::Blow;
 use super::team::Team;
 use super::wire::{Aim, Wire};
 use super::workload::pod_syncer::{confirm, demanded_token};
-use super::{is_terminating, uid_of};
 
 /// How long a fault waits for a request to strike, before it counts as missed.
 const AMBUSH: Duration = Duration::from_secs(12);

@@ -118,24 +118,3 @@ fn in_parallel<T: Send>(items: &mut [T], work: impl Fn(&mut T) -> Result<()> + S
     ensure!(failures.is_empty(), "{}", failures.join("\n"));
     Ok(())
 }
-
-/// The text at a JSON pointer, or none.
-fn text<'a>(object: &'a serde_json::Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(serde_json::Value::as_str).unwrap_or_default()
-}
-
-fn name_of(object: &serde_json::Value) -> &str {
-    text(object, "/metadata/name")
-}
-
-fn uid_of(object: &serde_json::Value) -> &str {
-    text(object, "/metadata/uid")
-}
-
-fn is_terminating(object: &serde_json::Value) -> bool {
-    !object["metadata"]["deletionTimestamp"].is_null()
-}
-
-fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
-    list.as_array().into_iter().flatten()
-}

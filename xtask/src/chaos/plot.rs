@@ -2,12 +2,13 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
+use tests::json::{is_terminating, items, name_of, text, text_at, uid_of};
 use tests::{Cluster, Refusal, SimulatedNode, User, eventually};
 
+use super::Tally;
 use super::oracle::{Ledger, Place};
 use super::rig::{Rig, Site};
 use super::wire::Wire;
-use super::{Tally, is_terminating, items, name_of, text, uid_of};
 
 /// Begins every secret value. Its length is a multiple of three, so its base64 form begins theirs too.
 pub(super) const PLANTED: &str = "planted-secret-value-";
@@ -193,7 +194,8 @@ impl<'a> Plot<'a> {
         };
         for (kind, child) in lists.iter().flat_map(|(kind, list)| list.iter().map(move |child| (*kind, child))) {
             let (place, metadata) = (self.place(Site::Home, kind, name_of(child)), &child["metadata"]);
-            let mut references = items(&metadata["ownerReferences"]).filter(|reference| reference["kind"] == owner);
+            let mut references =
+                items(&metadata["ownerReferences"]).iter().filter(|reference| reference["kind"] == owner);
             if is_terminating(child) {
                 self.lift_builtin_finalizers(&place, child)?;
             } else if references.any(|reference| owners.iter().all(|owner| reference["uid"] != uid_of(owner))) {
@@ -205,8 +207,8 @@ impl<'a> Plot<'a> {
 
     /// Removes the finalizers that kube-controller-manager would, from an object that is being deleted.
     pub(super) fn lift_builtin_finalizers(&mut self, place: &Place, object: &Value) -> Result<()> {
-        let is_builtin = |name: &&Value| *name == "foregroundDeletion" || text(name, "").starts_with("kubernetes.io/");
-        let (lifted, kept): (Vec<_>, Vec<_>) = items(&object["metadata"]["finalizers"]).partition(is_builtin);
+        let is_builtin = |name: &&Value| *name == "foregroundDeletion" || text(name).starts_with("kubernetes.io/");
+        let (lifted, kept): (Vec<_>, Vec<_>) = items(&object["metadata"]["finalizers"]).iter().partition(is_builtin);
         if !lifted.is_empty() {
             let version = &object["metadata"]["resourceVersion"];
             self.patch(place, &json!({"metadata": {"resourceVersion": version, "finalizers": kept}}))?;
@@ -221,7 +223,9 @@ impl<'a> Plot<'a> {
             let cluster = self.rig.at(site);
             for kind in ["PersistentVolumeClaim", "PersistentVolume"] {
                 let is_ours = |object: &&Value| {
-                    ["/metadata/namespace", "/spec/claimRef/namespace"].iter().any(|at| text(object, at) == namespace)
+                    ["/metadata/namespace", "/spec/claimRef/namespace"]
+                        .iter()
+                        .any(|at| text_at(object, at) == namespace)
                 };
                 for name in cluster.list(kind, &namespace)?.iter().filter(is_ours).map(name_of) {
                     cluster.delete(kind, &namespace, name)?;

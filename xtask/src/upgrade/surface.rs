@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use common::json::contains;
 use serde_json::{Value, json};
+pub(super) use tests::json::{items, text};
 
 /// Properties, mostly JSON Schema's keywords, by the name of a field, flag, series or mark.
 pub(super) type Surface = BTreeMap<String, Value>;
@@ -48,16 +49,8 @@ fn is_widening(keyword: &str, old: &Value, new: &Value, new_fields: &[&str]) -> 
     }
 }
 
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 pub(super) fn fields(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 /// One fact for each field.

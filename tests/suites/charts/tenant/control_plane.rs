@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tests::json::items;
 use tests::programs::{HELM_4, KUBERNETES};
 use tests::scenes::{await_reason, show};
 use tests::{Binary, Port, Process, Scratch, eventually, eventually_eq, http_get, output, yaml};
@@ -18,10 +19,6 @@ struct Pod {
     namespace: String,
     ports: HashMap<&'static str, Port>,
     folder: Scratch,
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 impl Pod {
@@ -48,7 +45,7 @@ impl Pod {
     fn mount(&self, mount: &Value, root: &Path) -> Result<()> {
         let folder = root.join(show(mount, "/mountPath").trim_start_matches('/'));
         std::fs::create_dir_all(&folder)?;
-        let volume = items(&self.spec["volumes"]).find(|volume| volume["name"] == mount["name"]);
+        let volume = items(&self.spec["volumes"]).iter().find(|volume| volume["name"] == mount["name"]);
         let volume = volume.unwrap_or(&Value::Null);
         for source in items(&volume["projected"]["sources"]) {
             for item in items(&source["secret"]["items"]) {
@@ -67,17 +64,18 @@ impl Pod {
 
     /// Starts a container, and waits for its probes.
     fn start(&self, name: &str, more_args: &[&str]) -> Result<Process> {
-        let mut containers = items(&self.spec["initContainers"]).chain(items(&self.spec["containers"]));
+        let mut containers = items(&self.spec["initContainers"]).iter().chain(items(&self.spec["containers"]));
         let container = containers.find(|container| container["name"] == name).context("no such container")?;
         let root = self.folder.path().join(name);
-        items(&container["volumeMounts"]).try_for_each(|mount| self.mount(mount, &root))?;
+        items(&container["volumeMounts"]).iter().try_for_each(|mount| self.mount(mount, &root))?;
         let mut command = match container["command"][0].as_str() {
             Some(program) => Command::new(KUBERNETES.path(program)?),
             None => Binary::command("pod-syncer")?,
         };
         let local = |text: &Value| self.localize(text.as_str().unwrap_or_default(), &root);
-        command.args(items(&container["args"]).map(local)).args(more_args).current_dir(&root);
-        command.envs(items(&container["env"]).map(|variable| (show(variable, "/name"), local(&variable["value"]))));
+        command.args(items(&container["args"]).iter().map(local)).args(more_args).current_dir(&root);
+        command
+            .envs(items(&container["env"]).iter().map(|variable| (show(variable, "/name"), local(&variable["value"]))));
         let process = Process::spawn(&mut command, &root.join("log"))?;
         for probe in ["startupProbe", "readinessProbe"].map(|probe| &container[probe]["httpGet"]) {
             if probe.is_object() {

@@ -9,14 +9,9 @@ mod streams;
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{Context, Result};
-use tests::eventually;
+use tests::{eventually, own_loopback};
 
 use crate::world::Tenant;
-
-/// An address for one process to listen on, so that its ports are free whatever else runs.
-fn own_loopback() -> Ipv4Addr {
-    Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255))
-}
 
 /// Waits for the port that a field of `status.endpoints` names.
 fn endpoint(tenant: &Tenant, address: Ipv4Addr, field: &str) -> Result<SocketAddr> {

@@ -9,8 +9,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tests::Refusal;
+use tests::json::items;
 
 use super::{NAMESPACE, check_all, core, ensure_namespace, named};
 use crate::bench::driver::{CONNECTIONS, Object, Server, Watch, Wire};
@@ -132,7 +133,8 @@ impl Pods {
         let pods = self.wire.list(&self.path)?.into_iter().filter_map(|pod| Some((number_of(&pod)?, pod)));
         check_all("pods", &pods.collect::<Vec<_>>(), numbers.len(), |(number, pod)| {
             let app = &pod.spec["containers"][0];
-            let has_setting = items(&app["env"]).any(|entry| entry["name"] == "MODE" && entry["value"] == "load");
+            let has_setting =
+                items(&app["env"]).iter().any(|entry| entry["name"] == "MODE" && entry["value"] == "load");
             let is_right = numbers.contains(number) && stage_of(pod, *number) == wanted && app["image"] == IMAGE;
             ensure!(is_right && has_setting, "{} has {} and {}", pod.metadata.name, pod.spec, pod.status);
             Ok(())
@@ -154,7 +156,12 @@ pub(super) fn add_nodes(host: &Wire, pods: usize) -> Result<Vec<String>> {
 }
 
 pub(super) fn start_syncer(trial: &mut Trial, host: &Server) -> Result<()> {
-    trial.start("pod-syncer", host, &[&format!("--max-pods={POD_LIMIT}")])
+    // DNS is on, as in the chart. The advertised address is only written down, and nobody sends a query.
+    let own = tests::own_loopback();
+    let flags = format!(
+        "--advertise-address=192.0.2.10 --tenant-bind-address={own} --dns-upstream={own} --max-pods={POD_LIMIT}"
+    );
+    trial.start("pod-syncer", host, &flags.split(' ').collect::<Vec<_>>())
 }
 
 /// Creates a `VirtualCluster` and its Secret.
@@ -165,10 +172,6 @@ pub(super) fn declare_tenant(host: &Server, namespace: &str, tenant: &Server) ->
         "spec": {"kubeconfigSecretRef": {"name": "tenant-kubeconfig"}, "limits": {"pods": POD_LIMIT}},
     });
     host.create(&cluster).map(drop)
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn number_of(pod: &Object) -> Option<usize> {
@@ -183,8 +186,11 @@ fn stage_of(pod: &Object, number: usize) -> Stage {
     let status = &pod.status;
     let is_running = status["phase"] == "Running"
         && status["podIP"] == address(number)
-        && items(&status["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+        && items(&status["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
         && items(&status["containerStatuses"])
+            .iter()
             .any(|container| container["name"] == "app" && container["ready"] == true);
     match () {
         () if pod.metadata.deletion_timestamp.is_some() => Stage::Terminating,

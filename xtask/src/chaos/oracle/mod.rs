@@ -12,13 +12,13 @@ use anyhow::{Result, bail, ensure};
 use data_encoding::BASE64;
 use serde_json::Value;
 use tests::Request;
+use tests::json::{text_at, uid_of};
 
 pub(super) use self::ledger::{Exemption, Ledger, Place};
 pub(super) use self::survey::Survey;
 use super::plot::{PLANTED, Plot};
 use super::replicas::Replicas;
 use super::rig::Site;
-use super::{text, uid_of};
 
 /// Nothing wanted was deleted, and nothing ran twice.
 pub(super) fn check_conduct(plot: &mut Plot<'_>, writes: &[(Site, Request)]) -> Result<()> {
@@ -43,7 +43,7 @@ pub(super) fn note_started_pods(plot: &mut Plot<'_>) {
 /// What a host's object is for: a tenant's object, or the run that its first argument names.
 pub(super) fn work_of(object: &Value) -> &str {
     let pointers = [pod_syncer::ORIGINAL_UID, "/spec/containers/0/args/0", "/spec/template/spec/containers/0/args/0"];
-    pointers.into_iter().map(|pointer| text(object, pointer)).find(|found| !found.is_empty()).unwrap_or_default()
+    pointers.into_iter().map(|pointer| text_at(object, pointer)).find(|found| !found.is_empty()).unwrap_or_default()
 }
 
 /// No stranger's object was touched.

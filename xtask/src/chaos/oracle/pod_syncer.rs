@@ -4,12 +4,12 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tests::condition;
+use tests::json::{items, name_of, text_at, uid_of};
 
 use super::survey::want_reason;
 use super::{Place, Survey};
 use crate::chaos::plot::Plot;
 use crate::chaos::rig::Site;
-use crate::chaos::{items, name_of, text, uid_of};
 
 pub(super) const ORIGINAL_UID: &str = "/metadata/annotations/flotilla.dev~1uid";
 const PURPOSE: &str = "/metadata/annotations/flotilla.dev~1purpose";
@@ -47,13 +47,15 @@ pub(crate) fn stand_in(plot: &Plot<'_>, claim: &Value) -> Place {
 /// The kinds and names of what a pod mounts.
 pub(crate) fn mounted(pod: &Value) -> impl Iterator<Item = (&'static str, &str)> {
     let sources = [("ConfigMap", "/configMap/name"), ("Secret", "/secret/secretName")];
-    let all = items(&pod["spec"]["volumes"]).flat_map(move |volume| sources.map(|(kind, at)| (kind, text(volume, at))));
+    let all = items(&pod["spec"]["volumes"])
+        .iter()
+        .flat_map(move |volume| sources.map(|(kind, at)| (kind, text_at(volume, at))));
     all.filter(|(_, name)| !name.is_empty())
 }
 
 /// Its purpose is a word, where that of a pod's attachment has a UID after a slash.
 fn comes_with_the_tenant(object: &Value) -> bool {
-    let purpose = text(object, PURPOSE);
+    let purpose = text_at(object, PURPOSE);
     !purpose.is_empty() && !purpose.contains('/')
 }
 
@@ -87,7 +89,7 @@ pub(crate) fn survey(survey: &mut Survey<'_, '_>) -> Result<()> {
         survey.want(&on_host(plot, "Pod", "", name_of(pod)), &fields)?;
         let [environment, tokens] = attachments(plot, pod);
         survey.optional(&environment)?;
-        if items(&pod["spec"]["volumes"]).any(|volume| !volume["projected"].is_null()) {
+        if items(&pod["spec"]["volumes"]).iter().any(|volume| !volume["projected"].is_null()) {
             survey.want(&tokens, &[])?;
         }
         for (kind, name) in mounted(pod) {

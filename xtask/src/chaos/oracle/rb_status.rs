@@ -3,11 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tests::condition;
+use tests::json::{items, name_of};
 
 use super::{Place, Survey};
 use crate::chaos::plot::Plot;
 use crate::chaos::rig::Site;
-use crate::chaos::{items, name_of};
 
 /// In the order of their names.
 pub(crate) const MEMBERS: [&str; 3] = ["berlin", "lima", "tokyo"];
@@ -29,10 +29,10 @@ pub(crate) fn survey(survey: &mut Survey<'_, '_>) -> Result<()> {
             });
         }
         let summary = |item: &Value| json!([item["clusterName"], item["applied"] == true, item["status"]]);
-        let found: Vec<_> = items(&binding["status"]["aggregatedStatus"]).map(summary).collect();
+        let found: Vec<_> = items(&binding["status"]["aggregatedStatus"]).iter().map(summary).collect();
         ensure!(found == expected, "the binding {name} has the items {found:?}, not {expected:?}");
 
-        let scheduled = items(&binding["spec"]["clusters"]).map(|cluster| &cluster["name"]);
+        let scheduled = items(&binding["spec"]["clusters"]).iter().map(|cluster| &cluster["name"]);
         let is_applied =
             expected.iter().all(|item| item[1] == true) && scheduled.eq(expected.iter().map(|item| &item[0]));
         let shown = &condition(&binding, "FullyApplied")["status"];

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use tests::json::{items, name_of, text, text_at, uid_of};
 
 use super::survey::want_reason;
 use super::{Place, Survey};
 use crate::chaos::plot::Plot;
 use crate::chaos::rig::Site;
-use crate::chaos::{items, name_of, text, uid_of};
 
 /// Each has a rule of its own.
 pub(crate) const REPLICATED: [&str; 2] = ["ConfigMap", "Secret"];
@@ -30,7 +30,7 @@ pub(crate) fn survey_rules(survey: &mut Survey<'_, '_>) -> Result<()> {
         ensure!(!plot.is_retired, "the SpokeCluster is still there");
         want_reason(&spoke, &["Connected"])?;
         let (shown, real) =
-            (text(&spoke, "/status/clusterID"), plot.rig.at(plot.remote).get("Namespace", "", "kube-system")?);
+            (text_at(&spoke, "/status/clusterID"), plot.rig.at(plot.remote).get("Namespace", "", "kube-system")?);
         // An injected 403 says that the ID may not be read.
         ensure!(shown.is_empty() || shown == uid_of(&real), "the spoke has another cluster's ID");
     }
@@ -42,7 +42,7 @@ pub(crate) fn survey_rules(survey: &mut Survey<'_, '_>) -> Result<()> {
         sources.retain(|source| source["metadata"]["labels"]["share"] == "true");
         let Some(rule) = rules.iter().find(|rule| rule["spec"]["sources"][0]["kind"] == kind) else { continue };
         let mut reason = if sources.is_empty() { "NoSources" } else { "Synced" };
-        for namespace in items(&rule["spec"]["target"]["namespaces"]).map(|namespace| text(namespace, "")) {
+        for namespace in items(&rule["spec"]["target"]["namespaces"]).iter().map(text) {
             for source in &sources {
                 let place = replica(namespace, name_of(source));
                 survey.want(&place, &[("/data", &source["data"]), ("/metadata/labels/share", &json!("true"))])?;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tests::condition;
+use tests::json::{is_terminating, name_of};
 
 use super::{Place, check_for_secrets};
 use crate::chaos::plot::Plot;
-use crate::chaos::{is_terminating, name_of};
 
 pub(crate) struct Survey<'s, 'a> {
     pub plot: &'s Plot<'a>,

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use tests::json::{name_of, text_at, uid_of};
 
 use super::Survey;
 use super::survey::want_reason;
 use crate::chaos::rig::Site;
-use crate::chaos::{name_of, text, uid_of};
 
 pub(crate) const CHILDREN: [&str; 5] = ["Deployment", "Service", "Job", "Pod", "ControllerRevision"];
 const OWNER: &str = "/metadata/ownerReferences/0/uid";
@@ -18,11 +18,11 @@ pub(crate) fn survey(survey: &mut Survey<'_, '_>) -> Result<()> {
     let services = survey.sources(&all("ZService"))?;
     CHILDREN.into_iter().try_for_each(|kind| survey.cover(&all(kind)))?;
     for service in &services {
-        let is_child = |object: &Value| text(object, OWNER) == uid_of(service);
+        let is_child = |object: &Value| text_at(object, OWNER) == uid_of(service);
         let revisions = survey.accept(&all("ControllerRevision"), is_child)?.len();
         // The latest run's revision is kept as well.
         ensure!(revisions <= KEPT + 1, "{} has {revisions} revisions", name_of(service));
-        match text(service, "/spec/kind") {
+        match text_at(service, "/spec/kind") {
             "Deployment" => long_running(survey, service)?,
             kind => {
                 let runs = survey.accept(&all(if kind == "Job" { "Job" } else { "Pod" }), is_child)?.len();
@@ -58,8 +58,8 @@ fn long_running(survey: &mut Survey<'_, '_>, service: &Value) -> Result<()> {
 
 /// The run that was last asked for has run, or a user has deleted it.
 fn latest_run(survey: &Survey<'_, '_>, service: &Value) -> Result<()> {
-    let (id, ledger) = (text(service, "/spec/run/id"), &survey.plot.ledger);
-    ensure!(text(service, "/status/run/id") == id, "{id} has not begun: {}", service["status"]);
+    let (id, ledger) = (text_at(service, "/spec/run/id"), &survey.plot.ledger);
+    ensure!(text_at(service, "/status/run/id") == id, "{id} has not begun: {}", service["status"]);
     if ledger.was_deleted(id) {
         return want_reason(service, &["Completed", "RunLost"]);
     }

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tests::json::{is_terminating, name_of, uid_of};
 
 use crate::chaos::oracle::pod_syncer::{CLAIM, VOLUME, on_host, stand_in};
 use crate::chaos::oracle::{Place, work_of};
 use crate::chaos::plot::Plot;
 use crate::chaos::rig::Site;
-use crate::chaos::{is_terminating, name_of, uid_of};
 
 /// Makes the claim, or gives it a new label.
 pub(super) fn write(plot: &mut Plot<'_>, name: &str) -> Result<()> {

@@ -4,13 +4,13 @@ use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tests::condition;
+use tests::json::{text_at, uid_of};
 
 use super::{Workload, claims, pick, service};
 use crate::chaos::oracle::pod_syncer::{self as oracle, attachments, mounted, on_host, tenant_id};
 use crate::chaos::oracle::{Exemption, Place, Survey};
 use crate::chaos::plot::Plot;
 use crate::chaos::rig::Site;
-use crate::chaos::{text, uid_of};
 
 /// Enough that losing them all trips the breaker.
 const PODS: usize = 7;
@@ -123,8 +123,8 @@ fn virtual_cluster(plot: &Plot<'_>) -> Place {
 /// The token that a condition asks for, if it has this reason and the token was not given yet.
 pub(crate) fn demanded_token(plot: &Plot<'_>, type_: &str, reason: &str) -> Result<Option<String>> {
     let cluster = plot.find(&virtual_cluster(plot))?.unwrap_or_default();
-    let (hold, given) = (condition(&cluster, type_), text(&cluster, "/metadata/annotations/flotilla.dev~1confirm"));
-    let token = text(hold, "/message").rsplit_once("flotilla.dev/confirm=").map(|(_, token)| token);
+    let (hold, given) = (condition(&cluster, type_), text_at(&cluster, "/metadata/annotations/flotilla.dev~1confirm"));
+    let token = text_at(hold, "/message").rsplit_once("flotilla.dev/confirm=").map(|(_, token)| token);
     Ok(token.filter(|token| hold["reason"] == reason && *token != given).map(str::to_owned))
 }
 

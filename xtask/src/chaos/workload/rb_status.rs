@@ -3,13 +3,13 @@
 use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tests::json::uid_of;
 
 use super::{Workload, pick};
 use crate::chaos::oracle::Survey;
 use crate::chaos::oracle::rb_status::{self as oracle, MEMBERS, work};
 use crate::chaos::plot::{PLANTED, Plot};
 use crate::chaos::rig::Site;
-use crate::chaos::uid_of;
 
 /// The last one's binding names an earlier Deployment of that name, and the present one is a stranger's.
 const TEMPLATES: [&str; 4] = ["cart", "shop", "web", "replaced"];

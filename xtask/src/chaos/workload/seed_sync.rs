@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tests::json::is_terminating;
 
 use super::{Workload, kubermatic, pick};
-use crate::chaos::is_terminating;
 use crate::chaos::oracle::seed_sync::{REPLICATED, survey_kubermatic, survey_rules, targets};
 use crate::chaos::oracle::{Place, Survey};
 use crate::chaos::plot::Plot;

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tests::json::{is_terminating, name_of, uid_of};
 
 use super::{Workload, pick, service};
 use crate::chaos::oracle::zservice::{self as oracle, CHILDREN};
 use crate::chaos::oracle::{Exemption, Survey, work_of};
 use crate::chaos::plot::{PLANTED, Plot};
 use crate::chaos::rig::Site::Home;
-use crate::chaos::{is_terminating, name_of, uid_of};
 
 const SERVERS: [&str; 3] = ["cart", "shop", "web"];
 const TASKS: [(&str, &str); 2] = [("migrate", "Job"), ("report", "Pod")];
