@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use tests::{Binary, SimulatedNode, User, condition, consistently, eventually};
+use tests::{Binary, Fault, SimulatedNode, User, condition, consistently, eventually, eventually_eq};
 
 use crate::world::{A_WHILE, TenantCluster, World, force, host, name_of, text};
 
@@ -279,4 +279,18 @@ fn workloads_reach_their_goal_under_a_real_controller_manager() -> Result<()> {
         "/spec/volumes/0/persistentVolumeClaim/claimName",
         world.host_name("scratch-tmp"),
     )
+}
+
+#[test]
+fn the_token_of_a_pod_that_never_reached_the_host_goes_even_if_nobody_saw_the_pod_go() -> Result<()> {
+    let mut world = World::new("")?;
+    let to_host = world.proxy_host()?;
+    to_host.set_rule(|seen| match seen.method == "POST" && seen.path.contains("/pods") {
+        true => Fault::status(500, "InternalError"),
+        false => Fault::None,
+    });
+    world.pod("web")?;
+    eventually_eq("its token", 1, || Ok(world.on_host("Secret")?.len()))?;
+    world.restart(|tenant| tenant.delete("Pod", "web").map(drop))?;
+    eventually_eq("its token to go", 0, || Ok(world.on_host("Secret")?.len()))
 }

@@ -57,6 +57,22 @@ fn removing_a_tenant_clears_its_host_objects_and_nobody_elses() -> Result<()> {
 }
 
 #[test]
+fn removing_a_tenant_leaves_a_node_that_someone_has_taken_over() -> Result<()> {
+    let world = World::new("")?;
+    let node = world.host_node(json!({}))?;
+    world.pod("web")?;
+    world.start_copy("web", &node)?;
+    world.running("web")?;
+    let taken = json!({"metadata": {"labels": {"flotilla.dev/controlled-by": "someone"}}});
+    world.cluster.patch("Node", "", &node, &taken)?;
+    world.host.delete("VirtualCluster", &world.home, "dev")?;
+    world.reports("Ready", "Deleting")?;
+    world.delete_copy("Pod", "web", force())?;
+    world.host.wait_until_gone("VirtualCluster", &world.home, "dev")?;
+    world.cluster.delete("Node", "", &node).context("the Node was deleted").map(drop)
+}
+
+#[test]
 fn orphaned_copies_are_found_again_by_a_tenant_of_the_same_name() -> Result<()> {
     let world = World::new("deletionPolicy: Orphan")?;
     world.pod("web")?;

@@ -126,12 +126,13 @@ pub(super) async fn clear_tenant(tenant: &Tenant, client: &Client, policy: Delet
         if policy == DeletionPolicy::Orphan {
             return released;
         }
-        for node in labelled(tenant, client, Resource::Node, None).await? {
+        let is_ours = |object: &&Object| !marks::controlled_elsewhere(object);
+        for node in labelled(tenant, client, Resource::Node, None).await?.iter().filter(is_ours) {
             client.api(&Resource::Node.kind()).delete(&node.key(), &node.meta.uid, &DeleteOptions::default()).await?;
             lease::remove(client, &tenant.identity, &node.meta.name).await?;
         }
         let classes = client.api(&Resource::StorageClass.kind());
-        for class in labelled(tenant, client, Resource::StorageClass, None).await? {
+        for class in labelled(tenant, client, Resource::StorageClass, None).await?.iter().filter(is_ours) {
             classes.delete(&class.key(), &class.meta.uid, &DeleteOptions::default()).await?;
         }
         released

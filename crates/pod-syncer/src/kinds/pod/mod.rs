@@ -151,6 +151,11 @@ impl Syncer for Pods {
         Pod
     }
 
+    /// A pod that never reached the host, and went while we were away, has left only its attachments.
+    fn other_keys(&self, session: &Session) -> Vec<Key> {
+        attachments::KINDS.into_iter().flat_map(|kind| session.host(kind).keys_of("", &Link::Attachment)).collect()
+    }
+
     fn modify_controller(self: &Arc<Self>, triggers: &mut Triggers) {
         let this = self.clone();
         triggers.on(Side::Host, Pod, move |session, change| {
