@@ -8,6 +8,7 @@ mod guards;
 mod ingress;
 mod isolation;
 mod lifecycle;
+mod limits;
 mod managed;
 mod network;
 mod nodes;

@@ -1,7 +1,7 @@
 //! A lane: one tenant's queue for one job, and the changes that feed it.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -47,8 +47,8 @@ impl Change {
     pub(crate) fn changed_links(&self) -> impl Iterator<Item = (&Object, &crate::plan::object::Link)> {
         let (old, new) = (self.old.as_deref(), self.new.as_deref());
         [(old, new), (new, old)].into_iter().filter_map(|(one, other)| Some((one?, other))).flat_map(|(one, other)| {
-            let lacking = move |link: &&_| other.is_none_or(|other| !other.links.contains(link));
-            one.links.iter().filter(lacking).map(move |link| (one, link))
+            let others: BTreeSet<_> = other.iter().flat_map(|other| &other.links).collect();
+            one.links.iter().filter(move |link| !others.contains(link)).map(move |link| (one, link))
         })
     }
 }

@@ -173,8 +173,8 @@ impl Resource {
             (NetworkPolicy, _) => keeping(network::project, source),
             (Custom(_), _) => keeping(move |wire| custom::project(wire, rule.as_ref()), source).page_size(50),
         };
-        // Work on these grows faster than their size, and one tenant must not be able to hold up the threads of all.
-        let is_bounded = side == Side::Tenant && matches!(self, Pod | Service | EndpointSlice | Node);
+        // Work on these grows faster than their size, and one tenant must not be able to hold up all.
+        let is_bounded = side == Side::Tenant && !matches!(self, ConfigMap | Secret | Custom(_));
         let watch = if is_bounded { watch.max_nodes(50_000) } else { watch };
         let only_ours = if side == Side::Host { self.is_marked() } else { matches!(self, Event | Volume) };
         match Selector::exists(marks::TENANT) {

@@ -78,7 +78,8 @@ pub(super) fn object_of(cached: &Cached<Entry>) -> Arc<Object> {
 }
 
 fn index_value(tenant: &str, namespace: &str, link: &Link) -> String {
-    format!("{tenant}/{}/{link:?}", if link.is_namespaced() { namespace } else { "" })
+    let (sort, name) = link.parts();
+    [tenant, if link.is_namespaced() { namespace } else { "" }, sort, name].join("/")
 }
 
 /// Our host objects are indexed under their tenant and its namespace, so that one cache serves all tenants.

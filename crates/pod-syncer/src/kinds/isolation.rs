@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use common::{Action, ApiError, Failure, Key, Selector};
 use futures::FutureExt;
-use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use serde_json::json;
 
 use crate::{
@@ -68,7 +67,7 @@ pub(super) fn label_pod(cx: &Context<'_>, metadata: &mut Metadata, host: Option<
     // Even while the watch is broken: a pod without these labels would get the general allowance.
     if cx.watches(Side::Host, NetworkPolicy) && cx.host(NetworkPolicy).is_listed() {
         let copies = cx.host(NetworkPolicy).find(&cx.key.namespace, &Link::Namespace);
-        let policies: Vec<NetworkPolicySpec> = copies.iter().map(|copy| copy.spec_or_default()).collect();
+        let policies: Vec<_> = copies.iter().map(|copy| network::scope(copy)).collect();
         let labels = network::pod_labels(&policies, &metadata.labels, host.map(|host| &host.meta.labels));
         metadata.labels.extend(labels);
     }

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, str::FromStr};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Cidr {
     base: IpAddr,
     prefix: u32,

@@ -1,5 +1,10 @@
 //! Events in the tenant: copies of the host's, and our own warnings. Both have fixed names, so a repeat updates one.
 
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashMap},
+};
+
 use common::{Key, hash::name_hash};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -196,32 +201,41 @@ impl Note {
 
 /// `text` from the host about the copy of `tenant`, with the names that the tenant knows.
 pub(crate) fn in_tenant_names(identity: &Identity, tenant: &Object, text: &str) -> String {
-    let (Meta { namespace, name, uid, .. }, host_namespace) = (&tenant.meta, &identity.host_namespace);
-    let own = identity.copy_name(namespace, name);
-    let mut names = vec![(own.clone(), name.clone())];
-    for link in &tenant.links {
-        if let Link::ConfigMap(name)
-        | Link::Secret(name)
-        | Link::Claim(name)
-        | Link::Service(name)
-        | Link::Other(name) = link
-        {
-            names.push((identity.copy_name(namespace, name), name.clone()));
-        }
-    }
-    names.push((identity.host_name(&tokens::token_purpose(uid), namespace, name), format!("{name}-token")));
-    names.push((identity.host_name(&tokens::env_purpose(uid), namespace, name), format!("{name}-env")));
+    renamer(identity, tenant)(text)
+}
 
-    let mut text = text
-        .replace(&format!("{own}_{host_namespace}"), &format!("{name}_{namespace}"))
-        .replace(&format!("namespace \"{host_namespace}\""), &format!("namespace \"{namespace}\""));
-    for (host_name, name) in names {
-        if text.contains(&host_name) {
+/// Like [`in_tenant_names`], for many texts about one object.
+pub(crate) fn renamer(identity: &Identity, tenant: &Object) -> impl Fn(&str) -> String {
+    let (Meta { namespace, name, .. }, host_namespace) = (&tenant.meta, &identity.host_namespace);
+    let names = LazyCell::new(|| names_by_hash(identity, tenant));
+    move |original| {
+        let own = identity.copy_name(namespace, name);
+        let mut text = original
+            .replace(&format!("{own}_{host_namespace}"), &format!("{name}_{namespace}"))
+            .replace(&format!("namespace \"{host_namespace}\""), &format!("namespace \"{namespace}\""));
+        let hashes: BTreeSet<_> = marks::possible_hashes(original).collect();
+        for (host_name, name) in hashes.into_iter().filter_map(|hash| names.get(hash)) {
             text = text.replace(&format!("{host_namespace}/{host_name}"), &format!("{namespace}/{name}"));
-            text = text.replace(&host_name, &name);
+            text = text.replace(host_name, name);
         }
+        text
     }
-    text
+}
+
+/// The host's and the tenant's name of an object and of all that it uses, by the end of the former.
+fn names_by_hash(identity: &Identity, tenant: &Object) -> HashMap<String, (String, String)> {
+    let Meta { namespace, name, uid, .. } = &tenant.meta;
+    let used = tenant.links.iter().filter_map(|link| match link {
+        Link::ConfigMap(name) | Link::Secret(name) | Link::Claim(name) | Link::Service(name) | Link::Other(name) => {
+            Some(name)
+        }
+        _ => None,
+    });
+    let copies = used.chain([name]).map(|name| (identity.copy_name(namespace, name), name.clone()));
+    let attachments = [(tokens::token_purpose(uid), "token"), (tokens::env_purpose(uid), "env")]
+        .map(|(purpose, ending)| (identity.host_name(&purpose, namespace, name), format!("{name}-{ending}")));
+    let with_hash = |names: (String, String)| Some((names.0.rsplit_once('-')?.1.to_owned(), names));
+    copies.chain(attachments).filter_map(with_hash).collect()
 }
 
 #[cfg(test)]

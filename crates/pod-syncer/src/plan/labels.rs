@@ -68,8 +68,14 @@ pub(crate) fn requirement(key: &str, operator: &str, values: Vec<String>) -> Lab
 
 /// A selector with an unknown operator matches nothing.
 pub(crate) fn matches(selector: &LabelSelector, labels: &Strings) -> bool {
+    matcher(selector)(labels)
+}
+
+/// Like [`matches`], for testing many objects.
+pub(crate) fn matcher(selector: &LabelSelector) -> impl Fn(&Strings) -> bool + use<> {
     use kube::core::{Selector, SelectorExt};
-    Selector::try_from(selector.clone()).is_ok_and(|selector| selector.matches(labels))
+    let selector = Selector::try_from(selector.clone());
+    move |labels| selector.as_ref().is_ok_and(|selector| selector.matches(labels))
 }
 
 #[cfg(test)]

@@ -133,6 +133,11 @@ pub(crate) fn looks_like_host_name(name: &str) -> bool {
     })
 }
 
+/// Each part of a text that could be the hash at the end of a host name.
+pub(crate) fn possible_hashes(text: &str) -> impl Iterator<Item = &str> {
+    text.split('-').skip(1).filter_map(|rest| rest.get(..HASH_LENGTH))
+}
+
 /// The UID of the tenant object that a host object was made from, unless that mark was removed.
 pub(crate) fn recorded_uid(host: &Object) -> Option<&str> {
     host.annotation(UID).filter(|uid| !uid.is_empty())

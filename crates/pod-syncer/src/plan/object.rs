@@ -16,15 +16,18 @@ pub(crate) type Strings = BTreeMap<String, String>;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Meta {
+    #[serde(deserialize_with = "short")]
     pub name: String,
+    #[serde(deserialize_with = "short")]
     pub namespace: String,
+    #[serde(deserialize_with = "short")]
     pub uid: String,
     pub resource_version: String,
     pub generation: i64,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
-    #[serde(deserialize_with = "null_as_default")]
+    #[serde(deserialize_with = "short_values")]
     pub labels: Strings,
     #[serde(deserialize_with = "null_as_default")]
     pub annotations: Strings,
@@ -46,6 +49,22 @@ pub(crate) struct Owner {
 
 fn null_as_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
+}
+
+/// Far above what Kubernetes allows. A tenant's server need not check, and names are copied for each use of them.
+const MAX_NAME_BYTES: usize = 1024;
+
+fn check_length<E: serde::de::Error>(text: &str) -> Result<(), E> {
+    if text.len() > MAX_NAME_BYTES { Err(E::invalid_length(text.len(), &"at most 1024 bytes")) } else { Ok(()) }
+}
+
+pub(crate) fn short<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    String::deserialize(input).and_then(|text| check_length(&text).map(|()| text))
+}
+
+fn short_values<'de, D: Deserializer<'de>>(input: D) -> Result<Strings, D::Error> {
+    let labels: Strings = null_as_default(input)?;
+    labels.values().try_for_each(|value| check_length(value)).map(|()| labels)
 }
 
 /// An object with a spec and a status, as the API server sends it.
@@ -86,6 +105,27 @@ pub(crate) enum Link {
 }
 
 impl Link {
+    /// What sort of link it is, and to what.
+    pub(crate) fn parts(&self) -> (&'static str, &str) {
+        match self {
+            Self::ConfigMap(name) => ("map", name),
+            Self::Secret(name) => ("secret", name),
+            Self::Claim(name) => ("claim", name),
+            Self::Service(name) => ("service", name),
+            Self::Other(name) => ("other", name),
+            Self::Node(name) => ("node", name),
+            Self::Address(address) => ("address", address),
+            Self::Subject(uid) => ("subject", uid),
+            Self::EventId(id) => ("event", id),
+            Self::Pod(name) => ("pod", name),
+            Self::Active => ("active", ""),
+            Self::Namespace => ("namespace", ""),
+            Self::Copy => ("copy", ""),
+            Self::Fixture => ("fixture", ""),
+            Self::Attachment => ("attachment", ""),
+        }
+    }
+
     /// Whether it is looked for in one namespace, rather than in a whole tenant.
     pub(crate) fn is_namespaced(&self) -> bool {
         use Link::*;

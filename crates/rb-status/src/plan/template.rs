@@ -1,5 +1,7 @@
 //! Decides whether an aggregated status is worth writing, and keeps repeated aggregation at a fixed point.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
@@ -7,16 +9,22 @@ use serde_json::{Map, Value, json};
 
 use crate::api::binding::Item;
 
+/// Each new condition is compared with this many old ones at most.
+const MAX_CONDITIONS: usize = 256;
+
 /// Puts back the old times of each condition that differs from its old self only by having been stamped anew.
 ///
 /// `during` is when the interpreter ran. A time from then that no member reported is its own stamp. An object
 /// directly below the status, such as `state`, counts as a condition too.
 pub(crate) fn keep_times(new: &mut Value, old: &Value, items: &[Item], during: RangeInclusive<Timestamp>) {
     let seconds = during.start().as_second()..=during.end().as_second();
+    let verdicts = RefCell::new(HashMap::new());
+    let is_reported =
+        |text: &str| items.iter().filter_map(|item| item.status.as_deref()).any(|status| status.get().contains(text));
     let is_stamp = |value: &Value| {
         value.as_str().is_some_and(|text| {
             text.parse::<Timestamp>().is_ok_and(|time| seconds.contains(&time.as_second()))
-                && !items.iter().filter_map(|item| item.status.as_deref()).any(|status| status.get().contains(text))
+                && *verdicts.borrow_mut().entry(text.to_owned()).or_insert_with(|| !is_reported(text))
         })
     };
     let is_restamped = |new: &Map<String, Value>, old: &Map<String, Value>| {
@@ -28,7 +36,9 @@ pub(crate) fn keep_times(new: &mut Value, old: &Value, items: &[Item], during: R
             (new, old) => (std::slice::from_mut(new), std::slice::from_ref(old)),
         };
         for new in new.iter_mut().filter_map(Value::as_object_mut).filter(|new| new.values().any(is_stamp)) {
-            if let Some(old) = old.iter().filter_map(Value::as_object).find(|old| is_restamped(new, old)) {
+            if let Some(old) =
+                old.iter().take(MAX_CONDITIONS).filter_map(Value::as_object).find(|old| is_restamped(new, old))
+            {
                 new.clone_from(old);
             }
         }

@@ -1,5 +1,7 @@
 //! Lays one partial pod template over another.
 
+use std::collections::HashMap;
+
 use common::json::Size;
 use serde_json::{Map, Value};
 
@@ -102,25 +104,25 @@ fn merge_list(
     inner: Option<Place>,
     path: &str,
 ) -> Result<(), MergeError> {
+    let identity = |item: &Value| (item[key].clone(), protocol(item).to_owned());
+    let mut positions: HashMap<_, _> = base.iter().enumerate().rev().map(|(at, item)| (identity(item), at)).collect();
     for (index, item) in items.iter().enumerate().filter(|(_, item)| !item.is_null()) {
         let path = format!("{path}[{index}]");
         let fields = item.as_object().filter(|_| item[key].is_string() || item[key].is_number());
         let fields = fields.ok_or_else(|| error(&path, &format!("must be a map with `{key}`")))?;
-        let position = base.iter().position(|other| other[key] == item[key] && protocol(other) == protocol(item));
         if is_removal(item, &path)? {
-            position.map(|position| base.remove(position));
+            positions.remove(&identity(item)).map(|position| base[position].take());
             continue;
         }
-        let mut merged = match (inner, position) {
-            (Some(_), Some(position)) => std::mem::take(as_map(&mut base[position])),
-            _ => Map::new(),
-        };
-        merge_map(&mut merged, fields, inner.unwrap_or(Place::Elsewhere), &path)?;
-        match position {
-            Some(position) => base[position] = merged.into(),
-            None => base.push(merged.into()),
+        let position = *positions.entry(identity(item)).or_insert(base.len());
+        if position == base.len() {
+            base.push(Value::Null);
         }
+        let mut merged = if inner.is_some() { std::mem::take(as_map(&mut base[position])) } else { Map::new() };
+        merge_map(&mut merged, fields, inner.unwrap_or(Place::Elsewhere), &path)?;
+        base[position] = merged.into();
     }
+    base.retain(|item| !item.is_null());
     Ok(())
 }
 

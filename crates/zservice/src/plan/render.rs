@@ -1,6 +1,6 @@
 //! Rendering: a pure function from a ZService and its inputs to a pod template and workload settings.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
@@ -188,23 +188,25 @@ fn add_host_aliases(pod: &mut Map<String, Value>, shared: Vec<HostAlias>) -> Res
     };
     let layered = pod.remove("hostAliases").unwrap_or_default();
     let layered = items(&layered).iter().map(|alias| HostAlias::deserialize(alias).map_err(|_| unusable(alias)));
-    let mut groups = Vec::<(IpAddr, Vec<String>)>::new();
+    let (mut groups, mut group_of) = (Vec::<(IpAddr, Vec<String>)>::new(), HashMap::new());
+    // For each name and family: its group, and when it joined that.
+    let (mut placed, mut turns) = (HashMap::new(), 0_usize..);
     for alias in layered.chain(shared.into_iter().map(Ok)) {
         let alias = alias?;
         let address: IpAddr = alias.ip.parse().map_err(|_| unusable(&json!(alias)))?;
-        if !groups.iter().any(|(other, _)| *other == address) {
+        let group = *group_of.entry(address).or_insert(groups.len());
+        if group == groups.len() {
             groups.push((address, Vec::new()));
         }
-        for (other, names) in groups.iter_mut().filter(|(other, _)| other.is_ipv4() == address.is_ipv4()) {
-            for name in &alias.hostnames {
-                if *other != address {
-                    names.retain(|known| known != name);
-                } else if !names.contains(name) {
-                    names.push(name.clone());
-                }
+        for (name, turn) in alias.hostnames.into_iter().zip(&mut turns) {
+            let place = placed.entry((name, address.is_ipv4())).or_insert((group, turn));
+            if place.0 != group {
+                *place = (group, turn);
             }
         }
     }
+    let in_order: BTreeMap<_, _> = placed.into_iter().map(|((name, _), place)| (place, name)).collect();
+    in_order.into_iter().for_each(|((group, _), name)| groups[group].1.push(name));
     for (address, names) in groups.into_iter().filter(|(_, names)| !names.is_empty()) {
         list_at(pod, "hostAliases").push(json!({"ip": address, "hostnames": names}));
     }

@@ -97,6 +97,9 @@ fn linked_services(cx: &Context<'_>, source: Source<'_>) -> Vec<Arc<Object>> {
 pub(super) fn service_links(cx: &Context<'_>, source: Source<'_>, fixtures: &Fixtures) -> Links {
     let mut links = Links::default();
     for tenant in linked_services(cx, source) {
+        if links.are_too_many() {
+            break;
+        }
         let on_host: ServiceSpec =
             cx.host(Service).ours("", &tenant.key()).map(|copy| copy.spec_or_default()).unwrap_or_default();
         if let Some(address) = service::address(&on_host) {

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::rule::{Path, Rule, items};
 use crate::plan::{
-    event::in_tenant_names,
+    event::renamer,
     labels::{self, Namespaces},
     marks::{self, Identity},
     metadata::Applied,
@@ -160,7 +160,7 @@ pub(crate) fn status_for(identity: &Identity, tenant: &Object, host: &Object, ob
         }
     }
     let mut status = Some(host.status::<Value>()).filter(Value::is_object)?;
-    visit(&mut status, &|text| in_tenant_names(identity, tenant, text));
+    visit(&mut status, &renamer(identity, tenant));
     let renumber = |holder: &mut Value| {
         if let Some((number, observed)) = holder.get_mut("observedGeneration").zip(observed)
             && let Some(seen) = number.as_i64()

@@ -1,6 +1,6 @@
 //! The endpoints of a Service: the pods that it selects or, without a selector, the addresses in its slices.
 
-use std::net::IpAddr;
+use std::{cell::LazyCell, collections::HashMap, net::IpAddr};
 
 use k8s_openapi::{
     api::core::v1::{PodSpec, ServicePort, ServiceSpec},
@@ -17,6 +17,12 @@ use crate::plan::{
 
 /// An annotation on a host pod, whose own subdomain is cleared: `HOSTNAME.SUBDOMAIN` of the tenant's.
 pub(crate) const POD_NAME: &str = "flotilla.dev/dns-name";
+
+/// Of those asked for. Endpoints times ports must not be without bound.
+const MAX_PORTS_OF_A_MEMBER: usize = 100;
+
+/// Whether a query is about the port with this name and protocol.
+pub(super) type Asked<'a> = &'a dyn Fn(&str, &str) -> bool;
 
 pub(crate) fn pod_name(spec: &PodSpec) -> Option<String> {
     let given = |name: &Option<String>| name.clone().filter(|name| !name.is_empty());
@@ -99,15 +105,29 @@ pub(super) fn selects(spec: &ServiceSpec, pod: &Object) -> bool {
 }
 
 /// Those that may be sent traffic.
-pub(super) fn of_service(catalog: &dyn Catalog, service: &Object, spec: &ServiceSpec) -> Vec<Member> {
+pub(super) fn of_service(
+    catalog: &dyn Catalog,
+    service: &Object,
+    mut spec: ServiceSpec,
+    asked: Asked<'_>,
+) -> Vec<Member> {
+    keep_ports(&mut spec, asked);
+    let spec = &spec;
     let Some(origin) = Origin::claimed_by(service) else { return Vec::new() };
     let is_member = |pod: &Object| pod.links.contains(&Link::Active) && selects(spec, pod);
     let pods = catalog.find(Copied::Pod, origin.namespace, &Link::Namespace, &is_member);
     let slices = catalog.find(Copied::Slice, origin.namespace, &Link::Service(service.meta.name.clone()), &|_| true);
     let mut members: Vec<Member> = pods.iter().flat_map(|pod| of_pod(origin.name, spec, pod)).collect();
-    members.extend(slices.iter().flat_map(|slice| of_slice(spec, slice.spec_or_default())));
+    members.extend(slices.iter().flat_map(|slice| of_slice(spec, slice.spec_or_default(), asked)));
     members.sort_by(|a, b| (&a.label, a.address).cmp(&(&b.label, b.address)));
     members
+}
+
+fn keep_ports(spec: &mut ServiceSpec, asked: Asked<'_>) {
+    if let Some(ports) = &mut spec.ports {
+        ports.retain(|port| asked(port.name.as_deref().unwrap_or_default(), port.protocol.as_deref().unwrap_or("TCP")));
+        ports.truncate(MAX_PORTS_OF_A_MEMBER);
+    }
 }
 
 pub(super) fn of_pod(service: &str, spec: &ServiceSpec, pod: &Object) -> Vec<Member> {
@@ -117,27 +137,31 @@ pub(super) fn of_pod(service: &str, spec: &ServiceSpec, pod: &Object) -> Vec<Mem
     }
     let name = pod.annotation(POD_NAME).and_then(|name| name.split_once('.'));
     let hostname = name.filter(|(_, subdomain)| *subdomain == service).map(|(hostname, _)| hostname);
-    let ports: Vec<Port> = spec.ports.iter().flatten().filter_map(|port| target_port(port, pod)).collect();
+    let named = LazyCell::new(|| named_ports(pod));
+    let target = |port: &ServicePort| {
+        let number = match &port.target_port {
+            None => port.port,
+            Some(IntOrString::Int(number)) => *number,
+            Some(IntOrString::String(name)) => *named.get(&(name.clone(), port.protocol.clone()))?,
+        };
+        Port::new(port.name.as_deref(), port.protocol.as_deref(), number)
+    };
+    let ports: Vec<Port> = spec.ports.iter().flatten().filter_map(target).collect();
     addresses.into_iter().map(|address| member(hostname, address, &ports)).collect()
 }
 
-fn target_port(port: &ServicePort, pod: &Object) -> Option<Port> {
-    let number = match &port.target_port {
-        None => port.port,
-        Some(IntOrString::Int(number)) => *number,
-        Some(IntOrString::String(name)) => {
-            let spec: PodSpec = pod.spec_or_default();
-            let containers = spec.containers.iter().chain(spec.init_containers.iter().flatten());
-            let mut declared = containers.flat_map(|container| container.ports.iter().flatten());
-            declared.find(|found| found.name.as_ref() == Some(name) && found.protocol == port.protocol)?.container_port
-        }
-    };
-    Port::new(port.name.as_deref(), port.protocol.as_deref(), number)
+/// By name and protocol. Of two alike, the first counts.
+fn named_ports(pod: &Object) -> HashMap<(String, Option<String>), i32> {
+    let spec: PodSpec = pod.spec_or_default();
+    let containers = spec.containers.into_iter().chain(spec.init_containers.into_iter().flatten());
+    let declared = containers.flat_map(|container| container.ports.into_iter().flatten());
+    declared.rev().filter_map(|port| Some(((port.name?, port.protocol), port.container_port))).collect()
 }
 
-pub(super) fn of_slice(spec: &ServiceSpec, slice: Slice) -> Vec<Member> {
-    let ports = slice.ports.iter().flatten();
-    let ports: Vec<Port> = ports.filter_map(|p| Port::new(p.name.as_deref(), p.protocol.as_deref(), p.port?)).collect();
+pub(super) fn of_slice(spec: &ServiceSpec, slice: Slice, asked: Asked<'_>) -> Vec<Member> {
+    let ports =
+        slice.ports.iter().flatten().filter_map(|p| Port::new(p.name.as_deref(), p.protocol.as_deref(), p.port?));
+    let ports: Vec<Port> = ports.filter(|port| asked(&port.name, &port.protocol)).take(MAX_PORTS_OF_A_MEMBER).collect();
     let published = slice.endpoints.iter().flatten().filter(|endpoint| {
         spec.publish_not_ready_addresses == Some(true)
             || endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false)

@@ -138,6 +138,16 @@ fn summary(answer: Answer) -> String {
 }
 
 #[test]
+fn an_endpoint_lists_a_hundred_ports_at_most_and_any_port_by_its_name() {
+    let mut known = known();
+    let ports: Value = (1..=300).map(|port| json!({"name": format!("p{port}"), "port": port})).collect();
+    known.headless("wide", "db", json!({"ports": ports}));
+    let ask = |name| summary(resolved(&known, &query(name, SRV).to_vec().unwrap()).unwrap());
+    assert_eq!(ask("10-1-0-1.wide.@").split(", ").count(), 100);
+    assert_eq!(ask("_p300._tcp.wide.@"), "0 100 300 10-1-0-1.wide.@, 0 100 300 fd01--1.wide.@");
+}
+
+#[test]
 fn names_have_the_records_of_the_specification() {
     for (asked, kind, expected) in [
         ("web.@", A, "10.96.0.7"),

@@ -1,6 +1,6 @@
 //! The names in a tenant's cluster domain and the reverse names of its addresses, by Kubernetes's DNS specification.
 
-use std::net::IpAddr;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use common::Key;
 use hickory_proto::rr::{
@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::ServiceSpec;
 
 use super::{
     Catalog, Copied,
-    members::{self, Member, Port},
+    members::{self, Asked, Member, Port},
 };
 use crate::plan::{
     api_address,
@@ -117,7 +117,15 @@ impl Zone<'_> {
 
     fn below_service(&self, key: &Key, prefix: &[&str], kind: RecordType) -> Option<Found> {
         let endpoint = matches!(prefix, [label] if !label.starts_with('_'));
-        let Some(mut targets) = self.targets(key, endpoint) else {
+        let is_asked = |name: &str, protocol: &str| match *prefix {
+            [ref port @ .., asked] if !endpoint => {
+                asked.strip_prefix('_').is_some_and(|asked| asked.eq_ignore_ascii_case(protocol))
+                    && !name.is_empty()
+                    && port.iter().all(|port| port.strip_prefix('_') == Some(name))
+            }
+            _ => kind == RecordType::SRV,
+        };
+        let Some(mut targets) = self.targets(key, endpoint, &is_asked) else {
             let target = Name::from_ascii(self.catalog.alias(key).filter(|_| prefix.is_empty())? + ".").ok()?;
             return of_type([RData::CNAME(CNAME(target))], RecordType::CNAME);
         };
@@ -126,13 +134,8 @@ impl Zone<'_> {
             [label] if endpoint => targets.retain(|target| {
                 target.name.iter().next() == Some(label.as_bytes()) || members::undashed(label) == Some(target.address)
             }),
-            [protocol] | [_, protocol] => {
-                let is_asked = |port: &Port| {
-                    protocol.strip_prefix('_') == Some(&port.protocol)
-                        && !port.name.is_empty()
-                        && (prefix.len() == 1 || prefix[0].strip_prefix('_') == Some(&port.name))
-                };
-                targets.iter_mut().for_each(|target| target.ports.retain(is_asked));
+            [_] | [_, _] => {
+                targets.iter_mut().for_each(|target| target.ports.retain(|port| is_asked(&port.name, &port.protocol)));
                 targets.retain(|target| !target.ports.is_empty());
             }
             _ => return None,
@@ -150,7 +153,7 @@ impl Zone<'_> {
     }
 
     /// A Service's own addresses; its endpoints if it is headless, or if they are asked for. `None` if there is no such Service.
-    fn targets(&self, key: &Key, endpoints: bool) -> Option<Vec<Target>> {
+    fn targets(&self, key: &Key, endpoints: bool, asked: Asked<'_>) -> Option<Vec<Target>> {
         let (name, copy) = (self.service_name(key)?, self.catalog.service(key));
         let built_in = |address: Option<IpAddr>, ports: &[(&str, &str, i32)]| {
             let ports =
@@ -170,7 +173,7 @@ impl Zone<'_> {
         };
         let spec: ServiceSpec = copy.spec_or_default();
         if endpoints || service::address(&spec).is_none() {
-            let members = members::of_service(self.catalog, &copy, &spec).into_iter();
+            let members = members::of_service(self.catalog, &copy, spec, asked).into_iter();
             let target = |Member { label, address, ports }| {
                 Some(Target { name: name.prepend_label(label.as_bytes()).ok()?, address, ports })
             };
@@ -207,26 +210,30 @@ impl Zone<'_> {
     /// Its names under headless Services.
     fn endpoints_at(&self, address: IpAddr) -> Vec<Name> {
         let (link, mut names) = (Link::Address(address.to_string()), Vec::new());
+        let mut holders = BTreeMap::<String, Vec<_>>::new();
         for kind in [Copied::Pod, Copied::Slice] {
             for holder in self.catalog.find(kind, "", &link, &|_| true) {
-                let Some(Origin { namespace, purpose: "", .. }) = Origin::claimed_by(&holder) else { continue };
-                let may_be_headless =
-                    |copy: &Object| copy.spec.as_ref().is_some_and(|spec| spec.get().contains("\"None\""));
-                for copy in self.catalog.find(Copied::Service, namespace, &Link::Namespace, &may_be_headless) {
-                    let spec: ServiceSpec = copy.spec_or_default();
-                    let Some(origin) = Origin::claimed_by(&copy).filter(|_| service::address(&spec).is_none()) else {
-                        continue;
-                    };
-                    let members = match kind {
-                        Copied::Pod if members::selects(&spec, &holder) => members::of_pod(origin.name, &spec, &holder),
-                        Copied::Slice if slice::service_of(&holder) == Some(&copy.meta.name) => {
-                            members::of_slice(&spec, holder.spec_or_default::<Slice>())
-                        }
-                        _ => continue,
-                    };
-                    let here = members.into_iter().filter(|member| member.address == address);
-                    names.extend(here.filter_map(|member| self.name(&[&member.label, origin.name, namespace, "svc"])));
+                if let Some(Origin { namespace, purpose: "", .. }) = Origin::claimed_by(&holder) {
+                    holders.entry(namespace.to_owned()).or_default().push((kind, holder));
                 }
+            }
+        }
+        let may_be_headless = |copy: &Object| copy.spec.as_ref().is_some_and(|spec| spec.get().contains("\"None\""));
+        for (namespace, holders) in &holders {
+            for copy in self.catalog.find(Copied::Service, namespace, &Link::Namespace, &may_be_headless) {
+                let spec = ServiceSpec { ports: None, ..copy.spec_or_default() };
+                let Some(origin) = Origin::claimed_by(&copy).filter(|_| service::address(&spec).is_none()) else {
+                    continue;
+                };
+                let members = holders.iter().flat_map(|(kind, holder)| match kind {
+                    Copied::Pod if members::selects(&spec, holder) => members::of_pod(origin.name, &spec, holder),
+                    Copied::Slice if slice::service_of(holder) == Some(&copy.meta.name) => {
+                        members::of_slice(&spec, holder.spec_or_default::<Slice>(), &|_, _| false)
+                    }
+                    _ => Vec::new(),
+                });
+                let here = members.filter(|member| member.address == address);
+                names.extend(here.filter_map(|member| self.name(&[&member.label, origin.name, namespace, "svc"])));
             }
         }
         names

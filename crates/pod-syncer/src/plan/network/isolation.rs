@@ -97,12 +97,12 @@ impl Block {
     /// The addresses that are in both. Two ranges are either nested or apart.
     fn and(&self, other: &Self) -> Option<Self> {
         let range = [(self.range, other.range), (other.range, self.range)].into_iter().find(|(a, b)| b.covers(a))?.0;
-        let mut holes = Vec::new();
+        let (mut holes, mut seen) = (Vec::new(), std::collections::HashSet::new());
         for hole in self.holes.iter().chain(&other.holes) {
             if hole.covers(&range) {
                 return None;
             }
-            if range.covers(hole) && !holes.contains(hole) {
+            if range.covers(hole) && seen.insert(hole) {
                 holes.push(*hole);
             }
         }

@@ -35,8 +35,20 @@ fn covers(spec: &NetworkPolicySpec, direction: &str) -> bool {
     spec.policy_types.iter().flatten().any(|kind| kind == direction)
 }
 
+/// A policy without its rules, which are most of it and do not matter to a pod's labels.
+pub(crate) fn scope(policy: &Object) -> NetworkPolicySpec {
+    #[derive(Default, serde::Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Scope {
+        pod_selector: Option<LabelSelector>,
+        policy_types: Option<Vec<String>>,
+    }
+    let Scope { pod_selector, policy_types } = policy.spec_or_default();
+    NetworkPolicySpec { pod_selector, policy_types, ..NetworkPolicySpec::default() }
+}
+
 pub(crate) fn limits_egress(policy: &Object) -> bool {
-    covers(&policy.spec_or_default(), EGRESS)
+    covers(&scope(policy), EGRESS)
 }
 
 /// The spec of the copy of a policy in `namespace`. Every field is named, so a new one fails the build.

@@ -27,6 +27,11 @@ pub(super) fn reads_env_map(host: &PodSpec, env_map: &str) -> bool {
     sources.any(|source| source.config_map_ref.as_ref().is_some_and(|reference| reference.name == env_map))
 }
 
+/// Whether the service links go into its own `env`, rather than into the pod's ConfigMap.
+pub(super) fn has_own_links(container: &Container) -> bool {
+    container.env_from.as_ref().is_none_or(Vec::is_empty)
+}
+
 /// An ephemeral container's fields are a container's and `targetContainerName`.
 pub(super) fn as_container(ephemeral: &EphemeralContainer) -> Container {
     serde_json::from_value(to_json(ephemeral)).unwrap_or_default()
@@ -94,11 +99,11 @@ pub(super) fn translate(
     }
 
     // A kubelet lets `envFrom` override service links, and `env` override both.
-    if !sources.is_empty() {
+    if has_own_links(container) {
+        variables = [links.in_front_of(&variables), variables].concat();
+    } else {
         let reference = ConfigMapEnvSource { name: env_map.into(), optional: None };
         sources.insert(0, EnvFromSource { config_map_ref: Some(reference), ..EnvFromSource::default() });
-    } else {
-        variables = [links.in_front_of(&variables), variables].concat();
     }
     (*env, *env_from) = (non_empty(variables), non_empty(sources));
     Ok(host)

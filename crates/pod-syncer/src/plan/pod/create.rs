@@ -109,6 +109,8 @@ pub(crate) fn translate(
         return Err(Refusal::unsupported("spec.schedulingGroup: scheduling groups are not synced; remove it"));
     }
 
+    around.links.check_room(containers::lasting(source.spec).filter(|it| containers::has_own_links(it)).count())?;
+
     let env_map = source.attachment_name(&tokens::env_purpose(&source.pod.meta.uid));
     let translate = |container| containers::translate(source, container, around.links, &env_map);
     let pull_secrets = image_pull_secrets.iter().flatten().filter(|secret| !secret.name.is_empty());

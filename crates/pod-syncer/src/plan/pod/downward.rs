@@ -1,6 +1,6 @@
 //! The downward API. The host kubelet reads the tenant's values from carrier annotations on the host pod.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use common::hash::name_hash;
 use k8s_openapi::api::core::v1::{DownwardAPIVolumeFile, ObjectFieldSelector};
@@ -94,7 +94,9 @@ pub(super) fn carriers(source: Source<'_>) -> Strings {
     });
     let selectors = in_env.chain(files.filter_map(|file| file.field_ref.as_ref()));
     let fields = selectors.filter_map(|selector| Field::parse(&selector.field_path));
-    fields.filter_map(|field| Some((field.carrier()?, field.value(source)?))).collect()
+    // Thousands of files may read one large field, whose value is made only once.
+    let fields: BTreeMap<_, _> = fields.filter_map(|field| Some((field.carrier()?, field))).collect();
+    fields.into_iter().filter_map(|(carrier, field)| Some((carrier, field.value(source)?))).collect()
 }
 
 /// Sorted lines of `key="value"`, quoted as Go's `%q` does, without a final newline.

@@ -28,6 +28,7 @@ pub(super) fn translate(source: Source<'_>, around: &Surroundings<'_>, host: &mu
     host.tolerations = non_empty(tolerations(source));
 
     let mut affinity = spec.affinity.clone().unwrap_or_default();
+    check_unions(&mut affinity, around.namespaces.len())?;
     pod_terms(&mut affinity).for_each(|term| translate_term(source, around.namespaces, term));
     affinity.node_affinity = node_affinity(source, source.pod.node());
     host.affinity = Some(affinity).filter(|affinity| *affinity != Affinity::default());
@@ -131,6 +132,21 @@ pub(crate) fn needs_namespace_list(spec: &PodSpec) -> bool {
     pod_terms(&mut affinity).any(|term| term.namespace_selector.is_some() && term.namespaces.is_some())
 }
 
+/// Each such term tests every namespace, and may then name them all.
+fn check_unions(affinity: &mut Affinity, namespaces: usize) -> Result<(), Refusal> {
+    const MAX_TESTS: usize = 500_000;
+    let tests = pod_terms(affinity).filter(|term| term.namespaces.is_some()).filter_map(|term| {
+        let LabelSelector { match_labels, match_expressions } = term.namespace_selector.as_ref()?;
+        Some(match_labels.iter().flatten().count() + match_expressions.iter().flatten().count())
+    });
+    if tests.sum::<usize>() * namespaces <= MAX_TESTS {
+        return Ok(());
+    }
+    Err(Refusal::unsupported(
+        "spec.affinity: too many terms have both namespaces and namespaceSelector for a cluster of this size; give each term only one of them",
+    ))
+}
+
 fn translate_term(source: Source<'_>, all_namespaces: &[&Object], term: &mut PodAffinityTerm) {
     let PodAffinityTerm {
         label_selector,
@@ -146,7 +162,8 @@ fn translate_term(source: Source<'_>, all_namespaces: &[&Object], term: &mut Pod
         None => Namespaces::Listed(listed),
         Some(selector) if listed.is_empty() || *selector == LabelSelector::default() => Namespaces::Selected(selector),
         Some(selector) => {
-            let selected = all_namespaces.iter().filter(|namespace| labels::matches(selector, &namespace.meta.labels));
+            let matches = labels::matcher(selector);
+            let selected = all_namespaces.iter().filter(|namespace| matches(&namespace.meta.labels));
             listed.extend(selected.map(|namespace| namespace.meta.name.clone()));
             listed.sort();
             listed.dedup();

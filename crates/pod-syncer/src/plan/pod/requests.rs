@@ -45,12 +45,13 @@ struct Resources {
 pub(crate) fn project(WireRequests { metadata, spec, status }: WireRequests) -> Object {
     let (mut total, mut peak) = (Amounts::new(), Amounts::new());
     for container in &spec.init_containers {
-        let mut running = total.clone();
-        add(&mut running, amounts(&container.resources.requests));
+        let mut own = amounts(&container.resources.requests);
         if container.restart_policy == "Always" {
-            total = running;
+            add(&mut total, own);
         } else {
-            raise(&mut peak, running);
+            let of_sidecars = own.keys().filter_map(|name| Some((name.clone(), *total.get(name)?))).collect();
+            add(&mut own, of_sidecars);
+            raise(&mut peak, own);
         }
     }
     for container in &spec.containers {

@@ -1,13 +1,17 @@
 //! The variables that a kubelet sets for Services, computed for the tenant's namespace with the host's addresses.
 
+use std::collections::HashSet;
+
 use k8s_openapi::api::core::v1::{EnvVar, ServicePort};
 
 use crate::{
     api::Advertise,
-    plan::{object::Strings, settings::Settings},
+    plan::{object::Strings, refusal::Refusal, settings::Settings},
 };
 
 pub(super) const API_NAME: &str = "kubernetes.default.svc";
+/// Over all containers of a pod. The host's etcd could not store more, and making them could take gigabytes.
+const MAX_VARIABLES: usize = 50_000;
 
 #[derive(Debug, Default)]
 pub(crate) struct Links(pub Strings);
@@ -46,15 +50,30 @@ impl Links {
         }
     }
 
+    /// Whether no pod could have them, so that it is no use adding more.
+    pub(crate) fn are_too_many(&self) -> bool {
+        self.check_room(1).is_err()
+    }
+
+    /// Refuses a pod in which this many containers would each have all of them.
+    pub(super) fn check_room(&self, containers: usize) -> Result<(), Refusal> {
+        if self.0.len() * containers.max(1) <= MAX_VARIABLES {
+            return Ok(());
+        }
+        Err(Refusal::unsupported(format!(
+            "the Services of its namespace would give its containers over {MAX_VARIABLES} variables; set spec.enableServiceLinks to false"
+        )))
+    }
+
     /// The variables to put before a container's `own`, which win.
     pub(super) fn in_front_of(&self, own: &[EnvVar]) -> Vec<EnvVar> {
         // An overridden link is still needed where the container's own variables expand it.
-        let expands = |name: &str| {
-            let reference = format!("$({name})");
-            own.iter().any(|variable| variable.value.as_ref().is_some_and(|value| value.contains(&reference)))
-        };
-        let needed =
-            self.0.iter().filter(|(name, _)| own.iter().all(|variable| variable.name != **name) || expands(name));
+        let values = own.iter().filter_map(|variable| variable.value.as_deref());
+        let expanded =
+            values.flat_map(|value| value.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0)));
+        let mut overridden: HashSet<&str> = own.iter().map(|variable| variable.name.as_str()).collect();
+        expanded.for_each(|name| _ = overridden.remove(name));
+        let needed = self.0.iter().filter(|(name, _)| !overridden.contains(name.as_str()));
         needed
             .map(|(name, value)| EnvVar { name: name.clone(), value: Some(value.clone()), value_from: None })
             .collect()

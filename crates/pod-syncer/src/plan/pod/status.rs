@@ -1,13 +1,13 @@
 //! A pod's status: what comes up from the host, what goes down to it, and what is written when the host pod is gone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::Source;
 use crate::plan::{
-    event::in_tenant_names,
+    event::renamer,
     metadata::fields,
     object::{Object, cut},
     refusal::Refusal,
@@ -74,7 +74,7 @@ fn text<'a>(fields: &'a Fields, field: &str) -> &'a str {
 }
 
 fn set(fields: &mut Fields, field: &str, value: Option<Value>) {
-    match value.filter(|value| *value != json!([])) {
+    match value.filter(|value| value.as_array().is_none_or(|items| !items.is_empty())) {
         Some(value) => fields.insert(field.into(), value),
         None => fields.remove(field),
     };
@@ -140,9 +140,10 @@ impl Report {
         if is_final(&self.current) && text(&from, "phase") != text(&self.current, "phase") {
             return;
         }
+        let in_tenant_names = renamer(&source.settings.identity, source.pod);
         let rename = |fields: &mut Fields| {
             if let Some(Value::String(message)) = fields.get_mut("message") {
-                *message = in_tenant_names(&source.settings.identity, source.pod, message);
+                *message = in_tenant_names(message);
             }
         };
         // The host's generations mean nothing in the tenant, but "has seen the latest" does.
@@ -308,14 +309,19 @@ fn has_path(value: &Value, path: &str) -> bool {
 /// A strategic merge patch that gives the host pod the tenant's readiness gate conditions.
 pub(crate) fn gates_patch(source: Source<'_>, host: &Object) -> Option<Value> {
     let gates = source.spec.readiness_gates.as_ref()?;
-    let (ours, theirs) = (list(&source.pod.status(), "conditions"), list(&host.status(), "conditions"));
+    let conditions = [source.pod, host].map(|pod| list(&pod.status(), "conditions"));
+    let [ours, theirs]: [BTreeMap<_, _>; 2] = conditions
+        .each_ref()
+        .map(|all| all.iter().rev().map(|condition| (text(condition, "type"), condition)).collect());
     let declared = host.spec_or_default::<k8s_openapi::api::core::v1::PodSpec>().readiness_gates.unwrap_or_default();
+    // A gate may be named any number of times.
+    let mut declared: BTreeSet<_> = declared.iter().map(|gate| gate.condition_type.as_str()).collect();
     let mut changes = Vec::new();
-    for kind in gates.iter().filter(|gate| declared.contains(gate)).map(|gate| gate.condition_type.as_str()) {
+    for kind in gates.iter().map(|gate| gate.condition_type.as_str()).filter(|kind| declared.remove(kind)) {
         if HOST_CONDITIONS.contains(&kind) || kind == DISRUPTION {
             continue;
         }
-        match [&ours, &theirs].map(|conditions| conditions.iter().find(|condition| text(condition, "type") == kind)) {
+        match [&ours, &theirs].map(|conditions| conditions.get(kind)) {
             [Some(ours), theirs] if theirs.is_none_or(|theirs| !says_the_same(ours, theirs)) => {
                 let copied = ["type", "status", "reason", "message", "lastTransitionTime"];
                 changes.push(copied.into_iter().map(|field| (field, ours.get(field).cloned())).collect::<Value>());

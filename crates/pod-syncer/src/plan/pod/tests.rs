@@ -293,3 +293,42 @@ fn a_gate_cannot_set_the_kubelets_own_conditions() {
         ["lb"]
     );
 }
+
+#[test]
+fn a_small_pod_cannot_ask_for_a_huge_copy() {
+    let (settings, many) = (settings(json!({})), |item: Value| vec![item; 2000]);
+    let refusal = |spec: Value, links: &Links, namespaces: &[&Object]| {
+        let pod = pod(spec);
+        let source = Source { settings: &settings, pod: &pod, spec: &pod.spec().unwrap() };
+        let around = Surroundings { account: "a", api_ip: None, dns_ip: None, links, namespaces, node_labels: None };
+        translate(source, &around, &metadata(source, "cluster-1", Strings::new())).err().map(|refusal| refusal.message)
+    };
+    let links = Links((0..26).map(|number| (format!("V{number}"), String::new())).collect());
+    let with_links = |container| refusal(json!({"containers": many(container)}), &links, &[]);
+    assert!(with_links(json!({"name": "a"})).unwrap().contains("enableServiceLinks"));
+    assert_eq!(with_links(json!({"name": "a", "envFrom": [{"secretRef": {"name": "s"}}]})), None);
+
+    let term = json!({"namespaces": ["a"], "namespaceSelector": {"matchLabels": {"a": "b"}}, "topologyKey": "k"});
+    let spec = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": many(term)}}});
+    let among = |namespaces| refusal(spec.clone(), &Links::default(), &vec![&Object::default(); namespaces]);
+    assert!(among(251).unwrap().contains("spec.affinity"));
+    assert_eq!(among(2), None);
+
+    let spec = json!({"readinessGates": many(json!({"conditionType": "lb"}))});
+    let tenant = object(json!({"spec": spec, "status": {"conditions": [{"type": "lb", "status": "True"}]}}));
+    let source = Source { settings: &settings, pod: &tenant, spec: &tenant.spec().unwrap() };
+    let patch = gates_patch(source, &object(json!({"spec": spec}))).unwrap();
+    assert_eq!(patch["status"]["conditions"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn names_that_no_api_server_allows_are_not_read() {
+    let long = "a".repeat(1025);
+    for list in ["containers", "volumes"] {
+        assert!(pod(json!({list: [{"name": long}]})).unreadable.is_some(), "{list}");
+    }
+    for (metadata, field) in [(json!({"namespace": long}), "namespace"), (json!({"labels": {"a": long}}), "labels")] {
+        let error = common::json::decode_value::<crate::plan::object::Meta>(&metadata).unwrap_err();
+        assert_eq!(error.to_string(), format!("{field} must be at most 1024 bytes"));
+    }
+}

@@ -1,5 +1,7 @@
 //! Changes to a pod that exists on the host. A field is sent when the tenant changes it, and not otherwise.
 
+use std::collections::HashMap;
+
 use k8s_openapi::api::core::v1::{Container, EphemeralContainer, PodSpec, Toleration};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -189,10 +191,12 @@ fn narrow_and_ungate(source: Source<'_>, now: &Sent, update: &mut Update) -> Res
 
 /// Tolerations can only be added, or have their time changed.
 fn merge_tolerations(current: &[Toleration], wanted: Vec<Toleration>) -> Vec<Toleration> {
-    let timeless = |toleration: &Toleration| Toleration { toleration_seconds: None, ..toleration.clone() };
+    let timeless = |it: &Toleration| [&it.key, &it.operator, &it.value, &it.effect].map(Clone::clone);
     let mut merged = current.to_vec();
+    let mut places: HashMap<_, _> = merged.iter().enumerate().rev().map(|(place, it)| (timeless(it), place)).collect();
     for toleration in wanted {
-        match merged.iter_mut().find(|present| timeless(present) == timeless(&toleration)) {
+        let place = *places.entry(timeless(&toleration)).or_insert(merged.len());
+        match merged.get_mut(place) {
             Some(present) => *present = toleration,
             None => merged.push(toleration),
         }

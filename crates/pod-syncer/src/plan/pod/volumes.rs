@@ -18,7 +18,7 @@ pub(crate) fn ephemeral_claims<'a>(pod: &'a Object, spec: &'a PodSpec) -> impl I
     ephemeral.map(|volume| claim_name(pod, &volume.name))
 }
 
-fn claim_name(pod: &Object, volume: &str) -> String {
+pub(super) fn claim_name(pod: &Object, volume: &str) -> String {
     format!("{}-{volume}", pod.meta.name)
 }
 

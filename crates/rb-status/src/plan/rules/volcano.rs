@@ -35,6 +35,11 @@ fn longest_duration(members: &Members, status: &mut Fields) -> Result<(), RuleEr
 
 fn task_counts(members: &Members, status: &mut Fields) -> Result<(), RuleError> {
     const FIELD: &str = "taskStatusCount";
+    // A task's name is a DNS label, and is compared anew for each of its phases.
+    let is_overlong = |member: &Member| entries(&member.status[FIELD]).any(|(task, _)| task.len() > 253);
+    if let Some(cluster) = members.clusters(",", is_overlong) {
+        return Err(RuleError::Member { cluster, problem: format!("{FIELD} has a name of over 253 bytes") });
+    }
     let mut tasks: BTreeMap<&String, Fields> = BTreeMap::new();
     for (task, counts) in members.values(FIELD).flat_map(entries) {
         let phases = tasks.entry(task).or_default();
