@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use common::manifest::{self, Document};
@@ -87,13 +87,7 @@ impl<'a> Index<'a> {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let documents = manifest::read(&args.files)?;
-    let sources: HashSet<_> = documents.iter().map(|document| Path::new(&document.file)).collect();
-    let fruitful: HashSet<_> = sources.iter().flat_map(|file| [Some(*file), file.parent()]).flatten().collect();
-    for file in args.files.iter().map(|path| manifest::name_of(path)) {
-        if !fruitful.contains(Path::new(&file)) {
-            eprintln!("warning: {file} holds no object");
-        }
-    }
+    manifest::without_objects(&args.files, &documents).for_each(|warning| eprintln!("warning: {warning}"));
     let objects = Objects::sort(documents)?;
     let reports = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(objects.reports())?;
     let text = match args.output {

@@ -72,6 +72,14 @@ fn render_prints_what_the_controller_creates() -> Result<()> {
 }
 
 #[test]
+fn an_empty_file_among_others_is_warned_of() -> Result<()> {
+    let outcome = render(&["-f", EXAMPLES, "-f", "-"], b"# nothing\n")?;
+    assert_eq!(outcome.errors, "zservice: warning: standard input holds no object\n");
+    assert_eq!(outcome.objects()?.len(), 3);
+    Ok(())
+}
+
+#[test]
 fn flags_select_services_and_the_format() -> Result<()> {
     let all = render(&["-f", EXAMPLES], b"")?;
     assert_eq!(

@@ -3,6 +3,7 @@
 mod parse;
 mod slips;
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -41,8 +42,16 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
 }
 
 /// What [`Document::file`] and messages call a path.
-pub fn name_of(path: &Path) -> String {
+fn name_of(path: &Path) -> String {
     if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// A warning for each of `paths` that none of `documents` came from.
+pub fn without_objects(paths: &[PathBuf], documents: &[Document]) -> impl Iterator<Item = String> {
+    let sources: HashSet<_> = documents.iter().map(|document| Path::new(&document.file)).collect();
+    let fruitful: HashSet<_> = sources.iter().flat_map(|file| [Some(*file), file.parent()]).flatten().collect();
+    let barren = paths.iter().map(|path| name_of(path)).filter(move |name| !fruitful.contains(Path::new(name)));
+    barren.map(|name| format!("{name} holds no object"))
 }
 
 fn files_in(path: &Path) -> Result<Vec<PathBuf>> {

@@ -44,7 +44,12 @@ struct Findings<Lines = Messages> {
 
 pub(crate) fn run(args: Args) -> Result<()> {
     let mut findings = Findings::<Messages>::default();
-    let catalog = Catalog::read(manifest::read(&args.filename)?, args.namespace.as_deref(), &mut findings);
+    let documents = manifest::read(&args.filename)?;
+    // Input without any object is an error of its own.
+    if !documents.is_empty() {
+        manifest::without_objects(&args.filename, &documents).for_each(|warning| findings.warnings.add(warning));
+    }
+    let catalog = Catalog::read(documents, args.namespace.as_deref(), &mut findings);
     let (mut output, mut has_service) = (Output::new(args.output), false);
     // An invalid shared object would also be reported as a missing one.
     if findings.errors.is_empty() {
