@@ -100,6 +100,8 @@ impl Cluster {
         let (client, (manager, apiserver, etcd)) = (Client::new(&url, &User::harness())?, Default::default());
         let cluster = Self { client, version, options, manager, apiserver, etcd, ports, folder };
         cluster.start_etcd()?;
+        // A server that starts at version 1 would replay its history to `Fault::Expire`, instead of refusing.
+        cluster.call_etcd("/v3/kv/put", json!({"key": "AA=="}))?;
         cluster.start_apiserver()?;
         cluster.install_chart_roles()?;
         Ok(cluster)
@@ -235,13 +237,16 @@ impl Cluster {
 
     /// Has etcd forget every revision but the newest.
     pub fn compact(&self) -> Result<()> {
-        let etcd = Client::without_credentials(&format!("http://127.0.0.1:{}", self.ports[1].0))?;
-        let call = |path, body| etcd.request("POST", path, Some(("application/json", &body)));
-        let revision = call("/v3/kv/range", json!({"key": "AA=="}))?["header"]["revision"].take();
-        match call("/v3/kv/compaction", json!({"revision": revision})) {
+        let revision = self.call_etcd("/v3/kv/range", json!({"key": "AA=="}))?["header"]["revision"].take();
+        match self.call_etcd("/v3/kv/compaction", json!({"revision": revision})) {
             Err(error) if format!("{error:#}").contains("has been compacted") => Ok(()),
             outcome => outcome.map(drop),
         }
+    }
+
+    fn call_etcd(&self, path: &str, body: serde_json::Value) -> Result<serde_json::Value> {
+        let etcd = Client::without_credentials(&format!("http://127.0.0.1:{}", self.ports[1].0))?;
+        etcd.request("POST", path, Some(("application/json", &body)))
     }
 
     fn stop_etcd(&self) -> Result<()> {

@@ -96,7 +96,9 @@ fn schedule(plot: &mut Plot<'_>, name: &str, clusters: usize) -> Result<()> {
     let clusters: Vec<_> = MEMBERS[..clusters].iter().map(|member| json!({"name": member})).collect();
     let body =
         json!({"metadata": {"labels": labels(plot, name)}, "spec": {"resource": resource, "clusters": clusters}});
-    plot.ensure(&plot.place(Site::Home, "ResourceBinding", name), body)
+    let binding = plot.place(Site::Home, "ResourceBinding", name);
+    plot.ensure(&binding, body)?;
+    plot.patch(&binding.status(), &json!({"status": {"lastScheduledTime": "2026-01-01T00:00:00Z"}})).map(drop)
 }
 
 /// Makes a Work unless it exists, and gives it a new status.

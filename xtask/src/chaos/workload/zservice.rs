@@ -50,6 +50,8 @@ impl Workload for ZService {
     fn act(&self, plot: &mut Plot<'_>, rng: &mut Rng) -> Result<()> {
         let (name, task, replicas) = (pick(rng, &SERVERS), pick(rng, &TASKS), rng.u32(1..4));
         let deployment = plot.place(Home, "Deployment", name);
+        // A Job may start at any moment, so one that is replaced before `tend` sees it has run too.
+        plot.list(Home, "Job")?.iter().for_each(|job| plot.ledger.note_start(work_of(job), uid_of(job)));
         match rng.usize(..20) {
             0..=2 => write_server(plot, name, replicas, rng.usize(..3) > 0),
             3 => remove(plot, name),
