@@ -8,6 +8,8 @@ use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -242,6 +244,12 @@ impl Cluster {
             Err(error) if format!("{error:#}").contains("has been compacted") => Ok(()),
             outcome => outcome.map(drop),
         }
+    }
+
+    /// Writes an object straight into etcd, for a state that no request can be made to leave.
+    pub fn store_unchecked(&self, path: &str, object: &serde_json::Value) -> Result<()> {
+        let [key, value] = [format!("/registry/{path}"), object.to_string()].map(|text| STANDARD.encode(text));
+        self.call_etcd("/v3/kv/put", json!({"key": key, "value": value})).map(drop)
     }
 
     fn call_etcd(&self, path: &str, body: serde_json::Value) -> Result<serde_json::Value> {

@@ -294,3 +294,20 @@ fn the_token_of_a_pod_that_never_reached_the_host_goes_even_if_nobody_saw_the_po
     world.restart(|tenant| tenant.delete("Pod", "web").map(drop))?;
     eventually_eq("its token to go", 0, || Ok(world.on_host("Secret")?.len()))
 }
+
+#[test]
+fn a_removal_that_the_tenants_server_left_half_done_is_completed() -> Result<()> {
+    let mut world = World::new("")?;
+    let node = world.host_node(json!({}))?;
+    world.pod("web")?;
+    world.start_copy("web", &node)?;
+    let mut pod = world.running("web")?;
+    pod["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+    pod["metadata"]["deletionGracePeriodSeconds"] = 0.into();
+    (pod["metadata"]["resourceVersion"], pod["status"]["phase"]) = ("".into(), "Failed".into());
+    world.restart(|tenant| {
+        tenant.delete_copy("Pod", "web", force())?;
+        tenant.cluster.store_unchecked(&format!("pods/{}/web", tenant.ns), &pod)
+    })?;
+    world.gone("Pod", "web")
+}

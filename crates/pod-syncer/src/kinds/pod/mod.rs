@@ -4,7 +4,7 @@ pub(crate) mod attachments;
 mod create;
 mod down;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use common::{Action, DeleteOptions, Key};
 use jiff::Timestamp;
@@ -33,12 +33,16 @@ use crate::{
 };
 
 const HOST_POD_GONE: (&str, &str) = ("HostPodDeleted", "the pod was deleted on the host");
+/// How long a pod that nothing holds may take to go by itself.
+const REMOVAL_TIME: Duration = Duration::from_secs(2);
 const SCHEDULER_CONFLICT: &str = "SchedulerConflict";
 
 #[derive(Default)]
 pub(super) struct Pods {
     /// The last state of each tenant pod's copy, by the tenant pod's UID. A copy can start, end and go between two reconciles.
     last_seen: Mutex<HashMap<String, Arc<Object>>>,
+    /// Since when each tenant pod has been there although nothing holds it, by its UID.
+    overdue: Mutex<HashMap<String, Instant>>,
 }
 
 fn with_grace(seconds: Option<i64>) -> DeleteOptions {
@@ -95,6 +99,25 @@ impl Pods {
             cx.tenant(Pod).delete(ended.as_deref().unwrap_or(tenant), with_grace(Some(0))).await?;
         }
         Ok(Action::Done)
+    }
+
+    /// An API server removes a pod in two steps, and leaves the second undone if the caller goes away in between.
+    async fn complete_removal(&self, cx: &Context<'_>, tenant: &Object) -> Outcome {
+        if !tenant.meta.finalizers.is_empty() {
+            return Ok(Action::Done);
+        }
+        let waited = {
+            // Locked first, so that the pod's deletion cannot pass between the test and the insert.
+            let mut overdue = self.overdue.lock();
+            if cx.tenant(Pod).get(&cx.key).is_none_or(|now| now.meta.uid != tenant.meta.uid) {
+                return Ok(Action::Done);
+            }
+            overdue.entry(tenant.meta.uid.clone()).or_insert_with(Instant::now).elapsed()
+        };
+        match REMOVAL_TIME.checked_sub(waited) {
+            Some(left) => Ok(Action::After(left)),
+            None => cx.tenant(Pod).delete(tenant, with_grace(Some(0))).await.map(|()| Action::Done),
+        }
     }
 
     async fn bind(&self, cx: &Context<'_>, tenant: &Object, node: &str) -> Result<(), Error> {
@@ -172,7 +195,10 @@ impl Syncer for Pods {
         });
         let this = self.clone();
         triggers.on(Side::Tenant, Pod, move |_, change| {
-            change.deleted().and_then(|gone| this.last_seen.lock().remove(&gone.meta.uid));
+            if let Some(gone) = change.deleted() {
+                this.last_seen.lock().remove(&gone.meta.uid);
+                this.overdue.lock().remove(&gone.meta.uid);
+            }
             Vec::new()
         });
         triggers.on(Side::Tenant, Resource::Namespace, |session, change| {
@@ -259,10 +285,11 @@ impl Syncer for Pods {
 
     async fn terminating(&self, cx: &Context<'_>, tenant: &Object, host: Option<&Object>) -> Outcome {
         let Some(host) = host else {
-            let waits_for_finalizers =
-                tenant.meta.deletion_grace_period_seconds == Some(0) && Progress::of(tenant).is_finished();
-            if waits_for_finalizers || cx.tenant(Pod).was_deleted(tenant) {
+            if cx.tenant(Pod).was_deleted(tenant) {
                 return Ok(Action::Done);
+            }
+            if tenant.meta.deletion_grace_period_seconds == Some(0) && Progress::of(tenant).is_finished() {
+                return self.complete_removal(cx, tenant).await;
             }
             return self.finish(cx, tenant, None).await;
         };
