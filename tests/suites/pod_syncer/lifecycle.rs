@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use tests::{Binary, Fault, SimulatedNode, User, condition, consistently, eventually, eventually_eq};
 
-use crate::world::{A_WHILE, TenantCluster, World, force, host, name_of, text};
+use crate::world::{A_WHILE, TenantCluster, World, force, host, name_of, require, text};
 
 /// The last state of a tenant pod, from a watch that began before its deletion.
 fn final_state(watch: tests::Stream, name: &str) -> Result<Value> {
@@ -310,4 +310,20 @@ fn a_removal_that_the_tenants_server_left_half_done_is_completed() -> Result<()>
         tenant.cluster.store_unchecked(&format!("pods/{}/web", tenant.ns), &pod)
     })?;
     world.gone("Pod", "web")
+}
+
+#[test]
+fn a_copy_that_goes_before_our_binding_is_seen_is_made_again_for_the_same_node() -> Result<()> {
+    let world = World::new("")?;
+    let node = world.host_node(json!({}))?;
+    world.pod("web")?;
+    let first = world.copy("Pod", "web")?;
+    world.proxy.stall_watches("/pods?");
+    world.bind_copy("web", &node)?;
+    world.shows("Pod", "web", "/spec/nodeName", node.as_str())?;
+    world.delete_copy("Pod", "web", force())?;
+    consistently(A_WHILE, "no copy that could go anywhere", || require(world.find_copy("Pod", "web")?.is_none()))?;
+    world.proxy.resume_watches();
+    assert!(world.new_copy("Pod", "web", &first)?["spec"]["affinity"].to_string().contains(&node));
+    Ok(())
 }

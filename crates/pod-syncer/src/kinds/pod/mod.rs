@@ -246,7 +246,16 @@ impl Syncer for Pods {
 
     async fn sync_down(&self, cx: &Context<'_>, tenant: &Object) -> Outcome {
         match lifecycle::without_host(tenant, self.last_seen(tenant).as_deref()) {
-            Missing::Create => create::create(cx, tenant).await,
+            Missing::Create => {
+                // We may have bound the pod to its earlier copy's node, and the next one must then go there too.
+                if tenant.node().is_none() && self.last_seen(tenant).is_some_and(|host| host.node().is_some()) {
+                    let live = cx.tenant(Pod).fetch(&cx.key).await?;
+                    if live.is_none_or(|live| live.meta.resource_version != tenant.meta.resource_version) {
+                        return Err(Error::Stale);
+                    }
+                }
+                create::create(cx, tenant).await
+            }
             Missing::End => self.finish(cx, tenant, Some(HOST_POD_GONE)).await,
             // We failed it, and were stopped before we could delete it.
             Missing::Keep if lifecycle::has_reason(tenant, HOST_POD_GONE.0) && !cx.tenant(Pod).was_deleted(tenant) => {
