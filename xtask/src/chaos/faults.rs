@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tests::json::{is_terminating, uid_of};
 use tests::{Fault, Signal};
 
-use super::plot::{PLANTED, Plot};
+use super::plot::{PLANTED, Plot, unless_overtaken};
 use super::rig::Site;
 use super::schedule::Blow;
 use super::team::Team;
@@ -141,9 +141,10 @@ impl Scene<'_, '_> {
     /// A replica starts as the Lease goes, so two may lead for a moment.
     fn delete_lease(&mut self, leader: usize) -> Result<bool> {
         self.team.replicas.stop(1 - leader, Signal::KILL)?;
-        self.team.plot.home().delete("Lease", "default", &self.team.plot.name)?;
+        // The fault before may have deleted it already.
+        let deleted = unless_overtaken(self.team.plot.home().delete("Lease", "default", &self.team.plot.name))?;
         self.team.replicas.revive()?;
-        self.churn(4).map(|()| true)
+        self.churn(4).map(|()| deleted.is_some())
     }
 
     fn downtime(&mut self) -> Result<bool> {

@@ -258,7 +258,7 @@ impl<'a> Plot<'a> {
 }
 
 /// A user's step may find that a controller was quicker. It then does not happen.
-fn unless_overtaken(answer: Result<Value>) -> Result<Option<Value>> {
+pub(super) fn unless_overtaken(answer: Result<Value>) -> Result<Option<Value>> {
     match answer {
         Err(error) if matches!(Refusal::code_of(&error), Some(404 | 409)) => Ok(None),
         answer => answer.map(Some),
