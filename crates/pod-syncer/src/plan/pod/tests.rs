@@ -308,6 +308,12 @@ fn a_small_pod_cannot_ask_for_a_huge_copy() {
     assert!(with_links(json!({"name": "a"})).unwrap().contains("enableServiceLinks"));
     assert_eq!(with_links(json!({"name": "a", "envFrom": [{"secretRef": {"name": "s"}}]})), None);
 
+    let debugged = pod(json!({"ephemeralContainers": many(json!({"name": "a"}))}));
+    let source = Source { settings: &settings, pod: &debugged, spec: &debugged.spec().unwrap() };
+    let host = PodSpec::default();
+    let changes = update(source, &host, &Sent::new(source, Default::default()), &links);
+    assert!(changes.ephemeral.is_empty() && changes.refusal.unwrap().message.contains("enableServiceLinks"));
+
     let term = json!({"namespaces": ["a"], "namespaceSelector": {"matchLabels": {"a": "b"}}, "topologyKey": "k"});
     let spec = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": many(term)}}});
     let among = |namespaces| refusal(spec.clone(), &Links::default(), &vec![&Object::default(); namespaces]);

@@ -153,13 +153,14 @@ pub(crate) fn update(source: Source<'_>, host: &PodSpec, last: &Sent, links: &Li
 
     let is_new =
         |container: &&EphemeralContainer| host.ephemeral_containers.iter().flatten().all(|c| c.name != container.name);
-    for container in source.spec.ephemeral_containers.iter().flatten().filter(is_new) {
+    let added: Vec<_> = source.spec.ephemeral_containers.iter().flatten().filter(is_new).collect();
+    for container in &added {
         let translated = match &outgrown {
             Some(refusal) => Err(refusal.clone()),
             None if now.volumes != last.volumes => {
                 Err(Refusal::denied("spec.volumes changed since the pod was created"))
             }
-            None => ephemeral(source, host, last, container, links),
+            None => links.check_room(added.len()).and_then(|()| ephemeral(source, host, last, container, links)),
         };
         match translated {
             Ok(container) => {
