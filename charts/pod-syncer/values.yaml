@@ -34,7 +34,7 @@ access:
 resources:
   requests:
     cpu: 10m
-    memory: 96Mi
+    memory: 112Mi
 
 image:
   # No image is published: name your own registry here. `cargo xtask dist --registry` does so in the charts it packs.

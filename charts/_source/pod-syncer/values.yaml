@@ -34,4 +34,4 @@ access:
 resources:
   requests:
     cpu: 10m
-    memory: 96Mi
+    memory: 112Mi
