@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::json::text_at;
+use crate::json::{text, text_at};
 use crate::{Client, Refusal, User, eventually};
 
 const JSON: &str = "application/json";
@@ -151,9 +151,13 @@ impl Client {
     }
 
     /// The Events in a namespace that are about objects with this name.
+    ///
+    /// The API server's own are left out: now and then it takes a new Service's address or port for unallocated.
     pub fn events(&self, namespace: &str, name: &str) -> Result<Vec<Value>> {
         let mut events = self.list("Event", namespace)?;
-        events.retain(|event| event["involvedObject"]["name"] == name);
+        let is_the_servers =
+            |event: &Value| text(&event["reportingComponent"]).ends_with("allocator-repair-controller");
+        events.retain(|event| event["involvedObject"]["name"] == name && !is_the_servers(event));
         Ok(events)
     }
 
