@@ -16,7 +16,8 @@ fn count_on_host(tenant: &Tenant) -> Result<usize> {
 
 #[test]
 fn removing_a_tenant_clears_its_host_objects_and_nobody_elses() -> Result<()> {
-    let world = World::new("api: {address: 192.0.2.5}")?;
+    // Starting a control plane can take so long that a watch is renewed meanwhile.
+    let (second, world) = (TenantCluster::lease()?, World::new("api: {address: 192.0.2.5}")?);
     let host_watches = || {
         Ok::<_, anyhow::Error>(
             world
@@ -27,7 +28,7 @@ fn removing_a_tenant_clears_its_host_objects_and_nobody_elses() -> Result<()> {
                 .count(),
         )
     };
-    let (watches, neighbour, node) = (host_watches()?, world.neighbour("")?, world.host_node(json!({}))?);
+    let (watches, neighbour, node) = (host_watches()?, world.neighbour_on(second, "")?, world.host_node(json!({}))?);
     assert_eq!(host_watches()?, watches, "tenants share the host's watches");
     for tenant in [&world, &neighbour] as [&Tenant; 2] {
         tenant.pod("web")?;
@@ -131,6 +132,28 @@ fn a_second_virtual_cluster_for_one_cluster_waits_for_the_first_to_go() -> Resul
     consistently(A_WHILE, "one copy", || require(host.list("Pod", &home)?.len() == 1))?;
     host.delete("VirtualCluster", &home, "dev")?;
     eventually_eq("the reason", json!("Synced"), reason)
+}
+
+#[test]
+fn an_older_virtual_cluster_that_connects_later_leaves_running_pods_alone() -> Result<()> {
+    let (host, home) = (host()?, host()?.new_namespace("home")?);
+    let older = "{apiVersion: flotilla.dev/v1alpha1, kind: VirtualCluster, metadata: {name: a}, spec: {kubeconfigSecretRef: {name: none}}}";
+    apply_in(host, &home, older)?;
+    // Creation times are in whole seconds.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    let tenant = Tenant::new(&home, "b", TenantCluster::lease()?, "incumbent")?;
+    let _syncer = Binary::start("pod-syncer", host, &["--namespaces", &home])?;
+    tenant.declare("")?;
+    tenant.pod("before")?;
+    eventually_eq("the count", json!(1), || Ok(tenant.declared()?["status"]["counts"]["pods"]["synced"].take()))?;
+
+    host.patch("VirtualCluster", &home, "a", &json!({"spec": tenant.declared()?["spec"]}))?;
+    let reason = || Ok(condition(&host.get("VirtualCluster", &home, "a")?, "Ready")["reason"].clone());
+    eventually_eq("the reason", json!("DuplicateTenant"), reason)?;
+    tenant.pod("later")?;
+    tenant.copy("Pod", "later")?;
+    assert_eq!(host.list("Pod", &home)?.len(), 2);
+    Ok(())
 }
 
 #[test]

@@ -450,7 +450,11 @@ impl World {
 
     /// A second tenant in the same host namespace, with a namespace of the same name.
     pub(crate) fn neighbour(&self, spec: &str) -> Result<Tenant> {
-        let neighbour = Tenant::new(&self.home, "prod", TenantCluster::lease()?, &self.ns)?;
+        self.neighbour_on(TenantCluster::lease()?, spec)
+    }
+
+    pub(crate) fn neighbour_on(&self, cluster: TenantCluster, spec: &str) -> Result<Tenant> {
+        let neighbour = Tenant::new(&self.home, "prod", cluster, &self.ns)?;
         neighbour.declare(spec)?;
         neighbour.ready()?;
         Ok(neighbour)

@@ -127,7 +127,7 @@ impl<'a> Access<'a> {
         request: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, Error> {
         let tenant = &self.session.tenant;
-        let _turn = if self.side == Side::Host { tenant.turn().await } else { None };
+        let _turn = if self.side == Side::Host { Some(tenant.turn().await) } else { None };
         if let Some(verb) = verb {
             // The tenant may have been found replaced since this reconcile began.
             if !self.session.may_write() {

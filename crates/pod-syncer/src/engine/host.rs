@@ -7,12 +7,12 @@ use std::{
 
 use common::{Key, Right, Runtime};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::Semaphore;
 
 use super::{
     Change, Resource, Side, Tenant,
     catalog::Catalog,
     store::{Entry, Store},
+    turns::Line,
 };
 use crate::plan::{
     event::Note,
@@ -33,8 +33,7 @@ pub(crate) struct Host {
     requests: OnceLock<Store>,
     /// By tenant ID.
     pub(super) tenants: RwLock<HashMap<String, Weak<Tenant>>>,
-    /// Calls in flight. Its line is first come, first served, and holds one caller of each tenant.
-    pub(super) calls: Semaphore,
+    pub(super) line: Line,
     this: Weak<Self>,
 }
 
@@ -56,7 +55,7 @@ impl Host {
                 namespaces: namespaces.to_vec(),
                 requests: OnceLock::new(),
                 tenants: RwLock::default(),
-                calls: Semaphore::new(runtime.args().concurrent.into()),
+                line: Line::new(runtime.args().concurrent.into()),
                 this: this.clone(),
             }
         })

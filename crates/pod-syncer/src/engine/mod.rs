@@ -19,6 +19,7 @@ mod session;
 mod store;
 mod syncer;
 mod tenant;
+mod turns;
 
 pub(crate) use self::{
     access::{Access, How},

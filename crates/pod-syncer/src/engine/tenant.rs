@@ -6,23 +6,22 @@ use std::{
         Arc, Weak,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use common::{ApiError, Client, Key};
-use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
-use tokio::{
-    sync::{Notify, SemaphorePermit},
-    time::Instant,
-};
+use tokio::{sync::Notify, time::Instant};
 
-use super::{Host, Resource, Session, metrics};
+use super::{
+    Host, Resource, Session, metrics,
+    turns::{Place, Turn},
+};
 use crate::api::Endpoints;
 use crate::plan::{
     breaker::Breaker,
     marks::{self, Identity},
     object::{Link, Wire, cut},
+    seniority::Seniority,
     settings::Settings,
 };
 
@@ -34,9 +33,6 @@ pub(crate) struct Cluster {
     pub impostor: Option<String>,
 }
 
-/// Of two tenants on one cluster, the lesser syncs it: the older, then the one that did before, then the first to connect.
-type Seniority = (Option<Timestamp>, bool, u64);
-
 pub(crate) struct Tenant {
     pub host: Arc<Host>,
     pub identity: Identity,
@@ -46,7 +42,8 @@ pub(crate) struct Tenant {
     pub(super) scope: String,
     settings: RwLock<Option<Arc<Settings>>>,
     cluster: Mutex<Cluster>,
-    seniority: Mutex<Seniority>,
+    /// Between equals, the first to connect wins.
+    seniority: Mutex<(Seniority, u64)>,
     /// The operator's token.
     pub confirmation: Mutex<Option<String>>,
     pub breaker: Mutex<Breaker>,
@@ -58,8 +55,7 @@ pub(crate) struct Tenant {
     /// The stored status says that the host may have policies that isolate the tenant.
     pub was_isolated: AtomicBool,
     session: RwLock<Weak<Session>>,
-    /// When the next host call may start. Holding the lock is holding the tenant's one place in the host's line.
-    next_call: tokio::sync::Mutex<Instant>,
+    place: Place,
     pub(super) woken: Arc<Notify>,
 }
 
@@ -69,6 +65,7 @@ impl Tenant {
             host: host.clone(),
             label: format!("{}/{}", identity.host_namespace, identity.name),
             scope: format!("{}/{}", identity.host_namespace, identity.id),
+            place: Place::new(&identity.id),
             identity,
             settings: RwLock::default(),
             cluster: Mutex::default(),
@@ -80,7 +77,6 @@ impl Tenant {
             scheduler_conflict: Mutex::default(),
             was_isolated: AtomicBool::new(false),
             session: RwLock::default(),
-            next_call: Instant::now().into(),
             woken: Arc::default(),
         });
         host.tenants.write().insert(tenant.identity.id.clone(), Arc::downgrade(&tenant));
@@ -122,7 +118,7 @@ impl Tenant {
     pub(crate) fn pin(&self, uid: &str) {
         static PINS: AtomicU64 = AtomicU64::new(0);
         *self.cluster.lock() = Cluster { pinned: Some(uid.into()), impostor: None };
-        self.seniority.lock().2 = PINS.fetch_add(1, Relaxed);
+        self.seniority.lock().1 = PINS.fetch_add(1, Relaxed);
         self.host.wake_all();
     }
 
@@ -161,9 +157,8 @@ impl Tenant {
         if same { Ok(()) } else { Err(ApiError::Unverified("this is not the cluster that was pinned".into())) }
     }
 
-    pub(crate) fn set_seniority(&self, created: Option<Timestamp>, was_duplicate: bool) {
-        let mut seniority = self.seniority.lock();
-        (seniority.0, seniority.1) = (created, was_duplicate);
+    pub(crate) fn set_seniority(&self, seniority: Seniority) {
+        self.seniority.lock().0 = seniority;
     }
 
     /// The tenant that has a better right to this one's cluster.
@@ -176,16 +171,9 @@ impl Tenant {
     }
 
     /// Waits for this tenant's turn to call the host.
-    pub(crate) async fn turn(&self) -> Option<SemaphorePermit<'_>> {
-        let mut next_call = self.next_call.lock().await;
+    pub(crate) async fn turn(&self) -> Turn<'_> {
         let qps = self.settings.read().as_ref().and_then(|settings| settings.spec.limits.qps);
-        if let Some(qps) = qps {
-            tokio::time::sleep_until(*next_call).await;
-            // Up to a second's calls can be saved up.
-            let earliest = Instant::now().checked_sub(Duration::from_secs(1)).unwrap_or(*next_call);
-            *next_call = earliest.max(*next_call) + Duration::from_secs(1) / qps;
-        }
-        self.host.calls.acquire().await.ok()
+        self.host.line.turn(&self.place, qps).await
     }
 }
 

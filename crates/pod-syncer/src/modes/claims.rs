@@ -5,15 +5,14 @@
 
 use std::sync::Arc;
 
-use common::{Cache, Cached, Key, Kind, Watch, conditions::Conditions};
-use jiff::Timestamp;
+use common::{Cache, Cached, Key, Kind, Watch};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
 use crate::{
-    api::VirtualCluster,
+    api::{VirtualCluster, VirtualClusterStatus},
     engine::Host,
-    plan::{health, marks::Identity},
+    plan::{marks::Identity, seniority::Seniority},
     tenant::Precedence,
 };
 
@@ -23,27 +22,18 @@ const BY_CLUSTER: &str = "cluster";
 struct Stored {
     metadata: ObjectMeta,
     #[serde(default)]
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Status {
-    #[serde(rename = "clusterUID")]
-    cluster: Option<String>,
-    conditions: Conditions,
+    status: VirtualClusterStatus,
 }
 
 #[derive(PartialEq)]
 struct Claim {
     cluster: Option<String>,
-    /// The lesser syncs the cluster: the older, then the one that did before.
-    seniority: (Option<Timestamp>, bool),
+    seniority: Seniority,
 }
 
 fn project(Stored { metadata, status }: Stored) -> Claim {
-    let is_duplicate = status.conditions.get("Ready").is_some_and(|ready| ready.reason == health::DUPLICATE);
-    Claim { cluster: status.cluster, seniority: (metadata.creation_timestamp.map(|time| time.0), is_duplicate) }
+    let seniority = Seniority::of(metadata.creation_timestamp.map(|time| time.0), &status);
+    Claim { cluster: status.cluster_uid, seniority }
 }
 
 fn cluster_of(claim: &Cached<Claim>) -> Option<String> {

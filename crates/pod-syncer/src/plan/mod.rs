@@ -26,6 +26,7 @@ pub(crate) mod object;
 pub(crate) mod pod;
 pub(crate) mod ports;
 pub(crate) mod refusal;
+pub(crate) mod seniority;
 pub(crate) mod service;
 pub(crate) mod serving;
 pub(crate) mod settings;

@@ -21,6 +21,7 @@ use crate::{
     plan::{
         health,
         object::Owner,
+        seniority::Seniority,
         settings::{Caps, Rejection, Settings},
     },
     serve::{self, Servers},
@@ -159,8 +160,7 @@ impl<R: Record> Supervisor<R> {
         }
         let isolated = status.conditions.get(health::NETWORK_ISOLATED);
         tenant.was_isolated.store(isolated.is_some_and(|isolated| isolated.reason != health::NOT_CONFIGURED), Relaxed);
-        let was_duplicate = status.conditions.get("Ready").is_some_and(|ready| ready.reason == health::DUPLICATE);
-        tenant.set_seniority(declared.created, was_duplicate);
+        tenant.set_seniority(Seniority::of(declared.created, status));
         if std::mem::replace(&mut self.stored_pin, status.cluster_uid.clone()) != status.cluster_uid
             && let Some(uid) = status.cluster_uid.as_ref().filter(|uid| tenant.cluster().pinned.as_ref() != Some(uid))
         {

@@ -1,0 +1,44 @@
+//! Which of several `VirtualCluster`s that name one cluster syncs it.
+
+use jiff::Timestamp;
+
+use super::health;
+use crate::api::VirtualClusterStatus;
+
+/// The least wins. It goes by what is stored, so that every replica and shard agrees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Seniority {
+    /// Displacing one that runs pods would leave them with nobody to serve them.
+    runs_no_pods: bool,
+    is_duplicate: bool,
+    created: Option<Timestamp>,
+}
+
+impl Seniority {
+    pub(crate) fn of(created: Option<Timestamp>, status: &VirtualClusterStatus) -> Self {
+        Self {
+            runs_no_pods: status.counts.get("pods").is_none_or(|pods| pods.synced == 0),
+            is_duplicate: status.conditions.get("Ready").is_some_and(|ready| ready.reason == health::DUPLICATE),
+            created,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::plan::testing::parse;
+
+    #[test]
+    fn pods_count_first_then_having_won_before_then_age() {
+        let of = |second, pods: u32, reason: &str| {
+            let ready = json!({"type": "Ready", "status": "False", "reason": reason, "message": "", "lastTransitionTime": Timestamp::UNIX_EPOCH});
+            let status = json!({"counts": {"pods": {"synced": pods}}, "conditions": [ready]});
+            Seniority::of(Timestamp::from_second(second).ok(), &parse(status))
+        };
+        let ranked = [of(9, 1, "Paused"), of(2, 0, "Paused"), of(3, 0, "Paused"), of(1, 0, health::DUPLICATE)];
+        assert!(ranked.is_sorted_by(|a, b| a < b), "{ranked:?}");
+    }
+}
