@@ -13,6 +13,7 @@ use crate::link::Connection;
 use crate::meter::Verb;
 use crate::plan::object::{key_of, text};
 use crate::plan::seed::{self, Part, Removal};
+use crate::served::is_retiring;
 
 pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(3);
 /// No finalizer holds a debt, so nobody could tell us to give it up.
@@ -35,6 +36,19 @@ impl Debt {
 }
 
 impl Worker {
+    /// Why a Seed is to go without its copies, if it is.
+    pub(super) async fn cause_to_abandon(&self, seed: &Value) -> Result<Option<&'static str>, Failure> {
+        if seed::is_abandoned(seed) {
+            return Ok(Some("the annotation asks"));
+        }
+        let is_swept = seed::is_terminating(seed) && self.is_crd_going().await?;
+        Ok(is_swept.then_some("the Seed went only with its CRD"))
+    }
+
+    async fn is_crd_going(&self) -> Result<bool, Failure> {
+        Ok(is_retiring(self.master.runtime.client(), &kind_of(Part::Seed)).await?)
+    }
+
     /// Cleans up after a terminating Seed, then lets it go.
     pub(super) async fn finish(&self, connection: &Connection, seed: &Value) -> Result<Action, Failure> {
         if !self.remove(connection, Part::Seed, seed).await? {
@@ -56,6 +70,9 @@ impl Worker {
         // While the finalizer is there, the ordinary cleanup is still to come.
         let is_void = seed.is_some_and(|seed| !seed::is_terminating(seed) || seed::has_finalizer(seed));
         memory.debt.take_if(|debt| is_void || debt.since.elapsed() > DEBT_PATIENCE);
+        if memory.debt.is_some() && self.is_crd_going().await? {
+            memory.debt = None;
+        }
         let Some(debt) = &memory.debt else { return Ok(None) };
         for (part, source) in [(Part::Seed, &debt.seed), (Part::Configuration, &debt.configuration)] {
             if !self.remove(&debt.connection, part, source).await? {

@@ -104,13 +104,9 @@ impl Worker {
 
     async fn pass(&self, memory: &mut Memory, seed: Value) -> Result<Action, Failure> {
         let (is_terminating, is_held) = (seed::is_terminating(&seed), seed::has_finalizer(&seed));
-        if is_held && seed::is_abandoned(&seed) {
+        if is_held && let Some(cause) = self.cause_to_abandon(&seed).await? {
             self.set_finalizer(&seed, false).await?;
-            self.publish(
-                &seed,
-                "Abandoned",
-                "The copies on the seed cluster were left in place, as the annotation asks",
-            );
+            self.publish(&seed, "Abandoned", &format!("The copies on the seed cluster were left in place, as {cause}"));
             return Ok(Action::Done);
         }
         if !(seed::is_initialized(&seed) || is_terminating && is_held) {

@@ -126,7 +126,10 @@ pub(crate) fn removal(part: Part, source: &Value, copy: &Value) -> Removal {
         Part::Secret => Removal::Done,
         Part::Configuration if is_shared => Removal::Done,
         Part::Seed if copy["metadata"]["finalizers"] == json!([FINALIZER]) => Removal::Done,
-        _ if is_shared || is_terminating(copy) => Removal::Wait,
+        _ if is_shared => Removal::Wait,
+        // No sync has reached it, so it is the seed cluster's own.
+        _ if copy["metadata"]["labels"][MANAGED_BY.0] != MANAGED_BY.1 => Removal::Done,
+        _ if is_terminating(copy) => Removal::Wait,
         _ => Removal::Delete,
     }
 }

@@ -87,6 +87,39 @@ fn without_a_configuration_cleanup_warns_and_still_finishes() -> Result<()> {
 }
 
 #[test]
+fn cleanup_leaves_a_seed_clusters_own_objects_that_no_sync_has_reached() -> Result<()> {
+    let (kkp, seed) = (Installation::new("unreached")?, east()?);
+    let (master, ns) = (kkp.master, &kkp.ns);
+    seed.ensure_namespace(ns)?;
+    let own = [kkp.seed("a"), kkp.object(CONFIGURATION, "kkp", json!({"ingress": {"domain": "own.example.com"}}))];
+    let own = own.iter().map(|object| seed.create(object)).collect::<Result<Vec<_>>>()?;
+    kkp.add_seed("a", seed)?;
+    set_finalizers(master, SEED, ns, "a", &[FINALIZER])?;
+    master.delete(SEED, ns, "a")?;
+
+    let _controller = kkp.start()?;
+    master.wait_until_gone(SEED, ns, "a")?;
+    assert_eq!(own, [seed.get(SEED, ns, "a")?, seed.get(CONFIGURATION, ns, "kkp")?]);
+    Ok(())
+}
+
+#[test]
+fn removing_the_masters_seed_crd_leaves_the_copies() -> Result<()> {
+    let master = Cluster::shared("master without the CRD", |cluster| cluster.install_foreign_crds("kubermatic"))?;
+    let (kkp, seed) = (Installation::on(master, "uninstalled")?, east()?);
+    kkp.add_seed("a", seed)?;
+    let _controller = kkp.start()?;
+    kkp.wait_until_synced(seed)?;
+    let copies = || anyhow::Ok([seed.get(SEED, &kkp.ns, "a")?, seed.get(CONFIGURATION, &kkp.ns, "kkp")?]);
+    let before = copies()?;
+
+    master.delete("CustomResourceDefinition", "", "seeds.kubermatic.k8c.io")?;
+    master.wait_until_gone("CustomResourceDefinition", "", "seeds.kubermatic.k8c.io")?;
+    assert_eq!(copies()?, before);
+    Ok(())
+}
+
+#[test]
 fn a_dead_seed_is_waited_for_until_a_person_abandons_it() -> Result<()> {
     let (kkp, seed) = (Installation::new("dead")?, east()?);
     let (master, ns) = (kkp.master, &kkp.ns);
@@ -121,13 +154,14 @@ fn a_configuration_that_two_seeds_share_is_restored_only_after_the_cleanup() -> 
     let (master, ns) = (kkp.master, &kkp.ns);
     kkp.add_seed("a", seed)?;
     let proxy = Proxy::start(seed)?;
-    kkp.add_seed_via("b", seed, proxy.url())?;
+    let twin = kkp.add_seed_via("b", seed, proxy.url())?;
     kkp.add_seed("c", other)?;
     let _controller = kkp.start()?;
     for (cluster, name) in [(seed, "a"), (seed, "b"), (other, "c")] {
         cluster.wait_for(SEED, ns, name)?;
         kkp.wait_until_synced(cluster)?;
     }
+    seed.wait_until_quiet(&twin)?;
 
     set_finalizers(master, SEED, ns, "a", &[FINALIZER, "example.com/other"])?;
     master.delete(SEED, ns, "a")?;

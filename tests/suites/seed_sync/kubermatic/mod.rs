@@ -26,7 +26,10 @@ struct Installation {
 
 impl Installation {
     fn new(name: &str) -> Result<Self> {
-        let master = hub()?;
+        Self::on(hub()?, name)
+    }
+
+    fn on(master: &'static Cluster, name: &str) -> Result<Self> {
         let installation = Self { master, ns: master.new_namespace(name)? };
         installation.add_configuration("kkp")?;
         Ok(installation)

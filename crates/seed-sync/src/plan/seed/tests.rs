@@ -67,7 +67,8 @@ fn the_masters_own_objects_gain_at_most_a_label() {
 
 #[test]
 fn cleanup_deletes_copies_and_never_the_masters_objects() {
-    let (master, copy) = (object("m", json!({})), object("s", json!({})));
+    let (master, strangers) = (object("m", json!({})), object("s", json!({})));
+    let copy = labelled(strangers.clone());
     let terminating = with(copy.clone(), "deletionTimestamp", json!("2026-01-01T00:00:00Z"));
     let held_by = |finalizers| with(master.clone(), "finalizers", finalizers);
     for (part, copy, expected) in [
@@ -79,6 +80,8 @@ fn cleanup_deletes_copies_and_never_the_masters_objects() {
         (Part::Configuration, terminating, Removal::Wait),
         (Part::Configuration, master.clone(), Removal::Done),
         (Part::Secret, copy, Removal::Done),
+        (Part::Seed, strangers.clone(), Removal::Done),
+        (Part::Configuration, strangers, Removal::Done),
     ] {
         assert_eq!(removal(part, &master, &copy), expected, "{part:?} {copy}");
     }
