@@ -110,9 +110,8 @@ struct Identifier {
 }
 
 impl Identifier {
-    fn names(&self, ordinal: i64, identity: &Identity) -> bool {
-        self.ordinal == ordinal
-            && (&*self.group, &*self.version) == identity.type_name.group_and_version()
+    fn names(&self, identity: &Identity) -> bool {
+        (&*self.group, &*self.version) == identity.type_name.group_and_version()
             && self.kind == identity.type_name.kind
             && self.namespace == identity.namespace
             && self.name == identity.name
@@ -127,10 +126,13 @@ impl From<WireWork> for Work {
             Some(condition) => Err(condition.message),
             None => Err(Box::default()),
         };
-        let entries = status.manifest_statuses.unwrap_or_default();
+        let mut entries = status.manifest_statuses.unwrap_or_default();
+        entries.sort_by_key(|entry| entry.identifier.ordinal);
         let manifests = spec.workload.manifests.iter().flatten().zip(0..).filter_map(|(manifest, ordinal)| {
             let identity = Identity::of(&**manifest).ok()?;
-            let entry = entries.iter().find(|entry| entry.identifier.names(ordinal, &identity));
+            let from_here = &entries[entries.partition_point(|entry| entry.identifier.ordinal < ordinal)..];
+            let mut here = from_here.iter().take_while(|entry| entry.identifier.ordinal == ordinal);
+            let entry = here.find(|entry| entry.identifier.names(&identity));
             let report = entry.map(|entry| Report { status: entry.status.clone(), health: entry.health.clone() });
             Some(Manifest { identity, report })
         });

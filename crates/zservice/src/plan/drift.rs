@@ -4,6 +4,8 @@
 //! removes a field takes it out of our entry there, while defaults, webhooks and respelled quantities do not.
 //! So nothing has to be remembered, and a restart writes nothing.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value, json};
 
 use super::children::stamp_of;
@@ -40,21 +42,50 @@ fn covers(owned: &Value, wanted: &Value) -> bool {
         (Some(members), _) if members.is_empty() => true,
         (Some(_), Value::Object(map)) => map.iter().all(|(field, value)| covers(&owned[format!("f:{field}")], value)),
         (Some(members), Value::Array(list)) => {
-            let members: Vec<_> = members.iter().filter_map(|(id, owned)| Some((parse_member(id)?, owned))).collect();
-            list.iter().all(|item| members.iter().any(|(id, owned)| identifies(id, item) && covers(owned, item)))
+            let members = Members::new(members);
+            list.iter().all(|item| members.like(item).any(|(id, owned)| identifies(id, item) && covers(owned, item)))
         }
         (Some(_), _) => true,
     }
 }
 
 /// The form and the JSON of a FieldsV1 member such as `k:{"name":"main"}`.
-fn parse_member(member: &str) -> Option<(&str, Value)> {
+type Id<'a> = (&'a str, Value);
+/// With what is owned of it.
+type Member<'a> = (Id<'a>, &'a Value);
+
+/// A list's members, by one field of their keys and its value. A list can be very long.
+struct Members<'a>(HashMap<Option<String>, HashMap<Value, Vec<Member<'a>>>>);
+
+impl<'a> Members<'a> {
+    fn new(members: &'a Map<String, Value>) -> Self {
+        let mut this = Self(HashMap::new());
+        for (id, owned) in members.iter().filter_map(|(id, owned)| Some((parse_member(id)?, owned))) {
+            let key = id.1.as_object().filter(|_| id.0 == "k");
+            let (field, value) = key.into_iter().flatten().find(|(field, _)| *field != "protocol").unzip();
+            let value = value.unwrap_or(&id.1).clone();
+            this.0.entry(field.cloned()).or_default().entry(value).or_default().push((id, owned));
+        }
+        this
+    }
+
+    /// Those that may be this item.
+    fn like(&self, item: &Value) -> impl Iterator<Item = &Member<'a>> {
+        self.0.iter().flat_map(move |(field, by_value)| {
+            let value = field.as_ref().map_or(Some(item), |field| item.get(field));
+            let all = value.is_none().then(|| by_value.values()).into_iter().flatten();
+            value.and_then(|value| by_value.get(value)).into_iter().chain(all).flatten()
+        })
+    }
+}
+
+fn parse_member(member: &str) -> Option<Id<'_>> {
     let (form, id) = member.split_once(':')?;
     Some((form, serde_json::from_str(id).ok()?))
 }
 
 /// Whether a member is this list item. Key fields that the item leaves to their default are not compared.
-fn identifies(member: &(&str, Value), item: &Value) -> bool {
+fn identifies(member: &Id<'_>, item: &Value) -> bool {
     match member {
         ("v", value) => value == item,
         ("k", Value::Object(key)) => key.iter().all(|(field, value)| match field.as_str() {
@@ -141,8 +172,10 @@ fn visit(wanted: &Value, live: &Value, field: &str, pointer: &str, operations: &
             }
         }
         Value::Array(list) => {
-            for (index, other) in items(live).iter().enumerate().filter(|(_, other)| other["name"].is_string()) {
-                if let Some(item) = list.iter().find(|item| item["name"] == other["name"]) {
+            let by_name: HashMap<_, _> =
+                list.iter().rev().filter_map(|item| Some((item["name"].as_str()?, item))).collect();
+            for (index, other) in items(live).iter().enumerate() {
+                if let Some(item) = other["name"].as_str().and_then(|name| by_name.get(name)) {
                     visit(item, other, field, &format!("{pointer}/{index}"), operations);
                 }
             }
@@ -201,6 +234,15 @@ mod tests {
             let mut owned = owned();
             owned.pointer_mut(parent).unwrap().as_object_mut().unwrap().remove(member).unwrap();
             assert!(!is_in_place(&wanted(), &live(marks::FIELD_MANAGER, owned)), "{member}");
+        }
+    }
+
+    #[test]
+    fn an_item_is_found_by_its_value_or_by_the_key_fields_that_it_has() {
+        let owned = json!({r#"v:"a""#: {}, r#"k:{"mode":"x","name":"b"}"#: {"f:name": {}}, ".": {}});
+        assert!(covers(&owned, &json!(["a", {"name": "b"}])));
+        for other in [json!("b"), json!({"name": "a"}), json!({"mode": "y", "name": "b"})] {
+            assert!(!covers(&owned, &json!([other])), "{other}");
         }
     }
 
