@@ -121,6 +121,20 @@ fn an_oversized_object_is_unreadable_but_present_and_the_next_is_read() -> Resul
     Ok(())
 }
 
+#[test]
+fn an_event_is_judged_whole_though_its_metadata_comes_first() -> Result<()> {
+    let watch_with = |rest: &'static str| {
+        let start = r#"{"kind":"Widget","metadata":{"name":"a","uid":"a","resourceVersion":"2","managedFields":[]}"#;
+        let rogue = Rogue::watching(move || [added(&format!("{start}{rest}"))].into_iter())?;
+        watch(&rogue, |watch| watch).map(|cache| (rogue, cache))
+    };
+    let (_rogue, cache) = watch_with(r#"},"later":{}"#)?;
+    eventually_eq("a readable object", Some(true), || Ok(cache.all().pop().map(|object| object.value.is_ok())))?;
+    let (_rogue, cache) = watch_with(r#","data":{"#)?;
+    assert!(failure_of(&cache)?.contains("is not a watch event") && cache.count() == 0);
+    Ok(())
+}
+
 /// A slow machine only makes the flood slower still.
 #[test]
 fn a_flood_of_events_is_slowed_and_none_is_lost() -> Result<()> {

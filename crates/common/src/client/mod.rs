@@ -239,7 +239,7 @@ impl Client {
         let mut measured = self.shared.metrics.start(&call.method);
         let response = self.shared.transport.send(request).await?;
         let code = response.status();
-        measured.answered(code);
+        crate::runtime::note_answer(measured.answered(code));
         if code.is_success() {
             return Ok(response);
         }

@@ -95,9 +95,14 @@ pub fn decode_value<T: DeserializeOwned>(value: &Value) -> Result<T, DecodeError
 
 /// The merge patch (RFC 7386) that turns `old` into `new`, or `None` if they are equal.
 pub fn merge_diff(old: &Value, new: &Value) -> Option<Value> {
-    let (Value::Object(old), Value::Object(new)) = (old, new) else {
-        return (old != new).then(|| new.clone());
-    };
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => merge_diff_fields(old, new),
+        _ => (old != new).then(|| new.clone()),
+    }
+}
+
+/// [`merge_diff`] for two objects.
+pub fn merge_diff_fields(old: &Map<String, Value>, new: &Map<String, Value>) -> Option<Value> {
     let removed = old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
     let changed = new
         .iter()

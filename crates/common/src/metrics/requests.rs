@@ -1,6 +1,7 @@
 //! Requests to API servers, under client-go's names.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use http::{Method, StatusCode};
 use prometheus::{HistogramVec, IntCounterVec};
@@ -53,9 +54,10 @@ pub(crate) struct Measured<'a> {
 }
 
 impl Measured<'_> {
-    pub(crate) fn answered(&mut self, code: StatusCode) {
+    /// Returns how long the answer took.
+    pub(crate) fn answered(&mut self, code: StatusCode) -> Duration {
         self.code = Some(code);
-        crate::runtime::note_answer(self.began.elapsed());
+        self.began.elapsed()
     }
 }
 

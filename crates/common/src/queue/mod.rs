@@ -102,6 +102,11 @@ impl<K: QueueKey> Queue<K> {
         self.0.state.lock().schedule.depths().iter().sum()
     }
 
+    /// Whether no key is ready or being worked on.
+    pub fn is_idle(&self) -> bool {
+        self.0.state.lock().schedule.is_idle()
+    }
+
     /// Hands out no more keys. [`Controller::run`] returns when the running ones have ended.
     pub fn close(&self) {
         self.0.closed.cancel();

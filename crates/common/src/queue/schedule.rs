@@ -124,6 +124,10 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     }
 
     /// Keys that wait for a worker, by priority.
+    pub(super) fn is_idle(&self) -> bool {
+        self.depths() == [0, 0] && !self.entries.values().any(|entry| entry.running)
+    }
+
     pub(super) fn depths(&self) -> [usize; 2] {
         [self.ready[0].len(), self.ready[1].len()]
     }

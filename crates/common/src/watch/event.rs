@@ -40,6 +40,17 @@ pub(super) enum Happening {
     Bookmark,
 }
 
+impl Happening {
+    fn named(kind: &[u8]) -> Option<Self> {
+        match kind {
+            b"ADDED" | b"MODIFIED" => Some(Self::Stored),
+            b"DELETED" => Some(Self::Deleted),
+            b"BOOKMARK" => Some(Self::Bookmark),
+            _ => None,
+        }
+    }
+}
+
 pub(super) struct Event<'a> {
     pub(super) happening: Happening,
     pub(super) head: Head,
@@ -58,30 +69,32 @@ impl<'a> Event<'a> {
             r#type: &'a str,
             object: &'a RawValue,
         }
-        if let Some(event) = Self::parse_usual(line) {
+        if let Some(event) = split_usual(line).and_then(|(kind, bytes)| Self::new(kind, bytes).ok()) {
             return Ok(event);
         }
         let wire: Wire<'_> = serde_json::from_slice(line).map_err(|_| not_an_event())?;
         Self::new(wire.r#type.as_bytes(), wire.object.get().as_bytes())
     }
 
-    /// The layout that API servers write shows where the object is, which saves a pass over it.
-    fn parse_usual(line: &'a [u8]) -> Option<Self> {
-        let rest = line.strip_prefix(br#"{"type":""#)?;
-        let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
-        Self::new(kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}\n")?).ok()
+    /// Like `parse`, where that can be done without looking at what follows the metadata, which may be damaged.
+    pub(super) fn skim(line: &'a [u8]) -> Option<Self> {
+        let (kind, bytes) = split_usual(line)?;
+        Some(Self { happening: Happening::named(kind)?, head: Head::skim(bytes)?, bytes })
     }
 
     fn new(kind: &[u8], bytes: &'a [u8]) -> Result<Self, ApiError> {
-        let happening = match kind {
-            b"ADDED" | b"MODIFIED" => Happening::Stored,
-            b"DELETED" => Happening::Deleted,
-            b"BOOKMARK" => Happening::Bookmark,
-            b"ERROR" => return Err(Status::from_answer(decode::<Status>(bytes)?.code, bytes).into()),
-            _ => return Err(not_an_event()),
-        };
-        Ok(Self { happening, head: Head::read(bytes)?, bytes })
+        if kind == b"ERROR" {
+            return Err(Status::from_answer(decode::<Status>(bytes)?.code, bytes).into());
+        }
+        Ok(Self { happening: Happening::named(kind).ok_or_else(not_an_event)?, head: Head::read(bytes)?, bytes })
     }
+}
+
+/// The layout that API servers write shows where the type and the object are, which saves a pass over the line.
+fn split_usual(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let rest = line.strip_prefix(br#"{"type":""#)?;
+    let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest)?);
+    Some((kind, rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}\n")?))
 }
 
 #[cfg(test)]
@@ -115,6 +128,18 @@ mod tests {
         ] {
             assert!(Event::parse(format!("{line}\n").as_bytes()).is_err(), "{line}");
         }
+    }
+
+    #[test]
+    fn skimming_gives_the_whole_metadata_or_nothing() {
+        let version = |object: &str| {
+            let line = format!("{{\"type\":\"ADDED\",\"object\":{{\"kind\":\"Pod\",{object}}}}}\n");
+            Event::skim(line.as_bytes()).map(|event| event.head.resource_version)
+        };
+        let (name, rest, fields) = (r#""name":"web""#, r#""uid":"1","resourceVersion":"7""#, r#""managedFields":[]"#);
+        assert_eq!(version(&format!(r#""metadata":{{{name},{rest},{fields}}},"spec":{{}}"#)).as_deref(), Some("7"));
+        assert_eq!(version(&format!(r#""metadata":{{{name},{fields},{rest}}}"#)), None);
+        assert_eq!(version(&format!(r#""metadata":{{{name},{rest},"labels":{{"a":"b",{fields}}}}}"#)), None);
     }
 
     #[test]

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -121,5 +123,14 @@ impl Head {
 
     pub(super) fn read(bytes: &[u8]) -> Result<Self, DecodeError> {
         decode_any_size::<Envelope<Self>>(bytes).map(|object| object.metadata)
+    }
+
+    /// Reads only the start of an object of a built-in kind, whose metadata ends with its managed fields.
+    pub(super) fn skim(bytes: &[u8]) -> Option<Self> {
+        static END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(br#","managedFields":["#));
+        // Custom resources have their keys in alphabetical order.
+        let end = bytes.starts_with(br#"{"kind":"#).then(|| END.find(bytes))??;
+        let head = Self::read(&[&bytes[..end], b"}}"].concat()).ok()?;
+        [&head.name, &head.uid, &head.resource_version].iter().all(|field| !field.is_empty()).then_some(head)
     }
 }

@@ -159,6 +159,14 @@ struct Session<'a, T> {
     failure: Option<ApiError>,
 }
 
+/// An event, with its object decoded.
+struct News<T> {
+    happening: Happening,
+    version: String,
+    /// As `Session::wanted` gives it. A bookmark has none.
+    object: Option<Result<Arc<Cached<T>>, Key>>,
+}
+
 struct Stream {
     body: Incoming,
     /// When the server has agreed to end it.
@@ -299,7 +307,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
             let mut unread = &data[..];
             while let Some(line) = lines.next(&mut unread)? {
                 let received = line.len();
-                self.apply(Event::parse(&line)?)?;
+                self.apply(self.read(&line)?)?;
                 drop(line);
                 self.running.watch.api.client().pace(received).await;
             }
@@ -317,14 +325,25 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
         }
     }
 
-    fn apply(&mut self, Event { happening, head, bytes }: Event<'_>) -> Result<(), ApiError> {
+    fn read(&self, line: &[u8]) -> Result<News<T>, ApiError> {
+        let news = |Event { happening, head, bytes }| News {
+            happening,
+            version: head.resource_version.clone(),
+            object: (happening != Happening::Bookmark).then(|| self.wanted(head, bytes)),
+        };
+        // Decoding checks what skimming skips. If that fails, the fault may be the event's rather than the object's.
+        let is_sound = |news: &News<T>| news.object.iter().flatten().all(|object| object.value.is_ok());
+        Event::skim(line).map(news).filter(is_sound).map_or_else(|| Event::parse(line).map(news), Ok)
+    }
+
+    fn apply(&mut self, News { happening, version, object }: News<T>) -> Result<(), ApiError> {
         let running = self.running;
         let store = &running.watch.shared.store;
-        self.version.clone_from(&head.resource_version);
-        match happening {
-            Happening::Bookmark => store.write().advance(self.scope, &self.version),
-            Happening::Stored => {
-                let Ok(new) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
+        self.version = version;
+        match object {
+            None => store.write().advance(self.scope, &self.version),
+            Some(Err(key)) => self.drop_unwanted(&key),
+            Some(Ok(new)) if happening == Happening::Stored => {
                 let mut store = store.write();
                 self.check_size(store.extent_with(&new))?;
                 let origin = store.recorded(&new.key, &self.version).map_or(Origin::Event, |_| Origin::Echo);
@@ -336,8 +355,7 @@ impl<T: Send + Sync + 'static> Session<'_, T> {
                 }
                 running.notify(old.as_ref(), Some(&new), origin);
             }
-            Happening::Deleted => {
-                let Ok(last) = self.wanted(head, bytes).map_err(|key| self.drop_unwanted(&key)) else { return Ok(()) };
+            Some(Ok(last)) => {
                 let mut store = store.write();
                 store.remove(&last.key);
                 store.advance(self.scope, &self.version);

@@ -46,10 +46,15 @@ impl Change {
     /// The links that only one of the two states has, each with that state.
     pub(crate) fn changed_links(&self) -> impl Iterator<Item = (&Object, &crate::plan::object::Link)> {
         let (old, new) = (self.old.as_deref(), self.new.as_deref());
-        [(old, new), (new, old)].into_iter().filter_map(|(one, other)| Some((one?, other))).flat_map(|(one, other)| {
-            let others: BTreeSet<_> = other.iter().flat_map(|other| &other.links).collect();
-            one.links.iter().filter(move |link| !others.contains(link)).map(move |link| (one, link))
-        })
+        let differ = self.both().is_none_or(|(old, new)| old.links != new.links);
+        [(old, new), (new, old)]
+            .into_iter()
+            .filter(move |_| differ)
+            .filter_map(|(one, other)| Some((one?, other)))
+            .flat_map(|(one, other)| {
+                let others: BTreeSet<_> = other.iter().flat_map(|other| &other.links).collect();
+                one.links.iter().filter(move |link| !others.contains(link)).map(move |link| (one, link))
+            })
     }
 }
 
@@ -236,8 +241,8 @@ impl Lane {
             .collect()
     }
 
-    /// Whether no object waits for a worker.
+    /// Whether no object waits for a worker, or has one.
     pub(crate) fn is_idle(&self) -> bool {
-        self.queue.depth() == 0
+        self.queue.is_idle()
     }
 }

@@ -48,6 +48,13 @@ fn shown(cx: &Context<'_>, host: &Object) -> Result<Shown, Error> {
 }
 
 impl Nodes {
+    /// Whether a pod's coming or going changes nothing, since the Node is there and others keep it there.
+    fn stays_shown(&self, session: &Session, node: &Key) -> bool {
+        session.host(Pod).count("", &Link::Node(node.name.clone())) > 0
+            && session.tenant(Node).get(node).is_some()
+            && !self.unwanted_since.lock().contains_key(&node.name)
+    }
+
     async fn remove(&self, cx: &Context<'_>, tenant: &Object) -> Outcome {
         cx.tenant(Node).delete(tenant, DeleteOptions::default()).await?;
         self.unwanted_since.lock().remove(&cx.key.name);
@@ -81,11 +88,12 @@ impl Syncer for Nodes {
 
     fn modify_controller(self: &Arc<Self>, triggers: &mut Triggers) {
         for side in [Side::Tenant, Side::Host] {
-            triggers.on(side, Pod, |_, change| {
+            let this = self.clone();
+            triggers.on(side, Pod, move |session, change| {
                 let nodes = change
                     .changed_links()
                     .filter_map(|(_, link)| if let Link::Node(name) = link { Some(name) } else { None });
-                nodes.map(Key::cluster_scoped).collect()
+                nodes.map(Key::cluster_scoped).filter(|node| !this.stays_shown(session, node)).collect()
             });
         }
         triggers.on(Side::Host, PodRequests, |session, change| {

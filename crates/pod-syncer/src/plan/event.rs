@@ -208,10 +208,10 @@ pub(crate) fn in_tenant_names(identity: &Identity, tenant: &Object, text: &str) 
 pub(crate) fn renamer(identity: &Identity, tenant: &Object) -> impl Fn(&str) -> String {
     let (Meta { namespace, name, .. }, host_namespace) = (&tenant.meta, &identity.host_namespace);
     let names = LazyCell::new(|| names_by_hash(identity, tenant));
+    let own = LazyCell::new(move || format!("{}_{host_namespace}", identity.copy_name(namespace, name)));
     move |original| {
-        let own = identity.copy_name(namespace, name);
         let mut text = original
-            .replace(&format!("{own}_{host_namespace}"), &format!("{name}_{namespace}"))
+            .replace(&*own, &format!("{name}_{namespace}"))
             .replace(&format!("namespace \"{host_namespace}\""), &format!("namespace \"{namespace}\""));
         let hashes: BTreeSet<_> = marks::possible_hashes(original).collect();
         for (host_name, name) in hashes.into_iter().filter_map(|hash| names.get(hash)) {

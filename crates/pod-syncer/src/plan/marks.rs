@@ -117,13 +117,14 @@ pub(crate) fn strings<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -
 
 fn host_name(tenant_id: &str, purpose: &str, namespace: &str, name: &str) -> String {
     let readable = name.chars().chain(['-']).chain(namespace.chars()).take(STEM_LENGTH);
-    let mut stem: String =
-        readable.map(|c| if c.is_ascii_lowercase() || c.is_ascii_digit() { c } else { '-' }).collect();
+    let mut stem = String::with_capacity(STEM_LENGTH + 1 + HASH_LENGTH);
+    stem.extend(readable.map(|c| if c.is_ascii_lowercase() || c.is_ascii_digit() { c } else { '-' }));
     if !stem.starts_with(|c: char| c.is_ascii_lowercase()) {
         stem.insert(0, 'x');
     }
     stem.truncate(STEM_LENGTH);
-    format!("{}-{}", stem.trim_end_matches('-'), name_hash(&[tenant_id, purpose, namespace, name]))
+    stem.truncate(stem.trim_end_matches('-').len());
+    stem + "-" + &name_hash(&[tenant_id, purpose, namespace, name])
 }
 
 /// A cheap filter for names that cannot be ours.

@@ -52,7 +52,7 @@ impl Links {
 
     /// Whether no pod could have them, so that it is no use adding more.
     pub(crate) fn are_too_many(&self) -> bool {
-        self.check_room(1).is_err()
+        self.0.len() > MAX_VARIABLES
     }
 
     /// Refuses a pod in which this many containers would each have all of them.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use common::json::merge_diff_fields;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -156,10 +157,12 @@ impl Report {
         };
 
         let bound = source.pod.node().is_some();
-        let conditions = list(&from, "conditions");
+        let conditions = from.get("conditions").and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         for kind in HOST_CONDITIONS.into_iter().chain([DISRUPTION]) {
-            let (mut theirs, ours) =
-                (conditions.iter().find(|c| text(c, "type") == kind).cloned(), self.condition(kind));
+            let (mut theirs, ours) = (
+                conditions.iter().find(|c| c["type"] == kind).and_then(Value::as_object).cloned(),
+                self.condition(kind),
+            );
             // The tenant sets `PodScheduled` itself when a pod is bound or gated.
             let left_to_tenant = match (kind, &theirs) {
                 ("PodScheduled", Some(theirs)) => !bound && text(theirs, "status") == "True",
@@ -249,18 +252,21 @@ impl Report {
         if self.current == self.wanted {
             return None;
         }
-        let (current, wanted) = (Value::from(self.current.clone()), Value::from(self.wanted.clone()));
         let mut lacking = BTreeSet::new();
-        let differs = !compare(&wanted, &current, "", &mut lacking) || !lacking.is_subset(dropped);
-        common::json::merge_diff(&current, &wanted).filter(|_| differs).map(|status| json!({"status": status}))
+        if compare_fields(&self.wanted, &self.current, "", &mut lacking) && lacking.is_subset(dropped) {
+            return None;
+        }
+        let status = merge_diff_fields(&self.current, &self.wanted)?;
+        Some([("status", status)].into_iter().collect())
     }
 
     /// Updates `dropped` from what the tenant stored when it was sent our patch.
     pub(crate) fn learn(&self, stored: &Object, dropped: &mut BTreeSet<String>) {
         const MOST: usize = 64;
-        let (wanted, stored) = (Value::from(self.wanted.clone()), stored.status::<Value>());
-        let mut lacking = BTreeSet::new();
-        compare(&wanted, &stored, "", &mut lacking);
+        let (stored, mut lacking) = (stored.status::<Value>(), BTreeSet::new());
+        if let Value::Object(stored) = &stored {
+            compare_fields(&self.wanted, stored, "", &mut lacking);
+        }
         // The paths are shown on the host, so none may be the tenant's invention.
         lacking.retain(|path| has_path(&self.offered, path));
         dropped.extend(lacking.into_iter().take(MOST.saturating_sub(dropped.len())));
@@ -272,18 +278,7 @@ impl Report {
 fn compare(wanted: &Value, actual: &Value, path: &str, lacking: &mut BTreeSet<String>) -> bool {
     match (wanted, actual) {
         _ if wanted == actual => true,
-        (Value::Object(wanted), Value::Object(actual)) => {
-            let mut same = actual.iter().all(|(field, value)| value.is_null() || wanted.contains_key(field));
-            for (field, value) in wanted {
-                let path = format!("{path}.{field}");
-                match actual.get(field) {
-                    Some(actual) => same &= compare(value, actual, &path, lacking),
-                    None if value.is_null() => {}
-                    None => drop(lacking.insert(path)),
-                }
-            }
-            same
-        }
+        (Value::Object(wanted), Value::Object(actual)) => compare_fields(wanted, actual, path, lacking),
         (Value::Array(wanted), Value::Array(actual)) => {
             let differing =
                 wanted.iter().zip(actual).filter(|(wanted, actual)| !compare(wanted, actual, path, lacking));
@@ -291,6 +286,19 @@ fn compare(wanted: &Value, actual: &Value, path: &str, lacking: &mut BTreeSet<St
         }
         _ => false,
     }
+}
+
+fn compare_fields(wanted: &Fields, actual: &Fields, path: &str, lacking: &mut BTreeSet<String>) -> bool {
+    let mut same = actual.iter().all(|(field, value)| value.is_null() || wanted.contains_key(field));
+    for (field, value) in wanted {
+        let path = || [path, field].join(".");
+        match actual.get(field) {
+            Some(actual) => same &= actual == value || compare(value, actual, &path(), lacking),
+            None if value.is_null() => {}
+            None => drop(lacking.insert(path())),
+        }
+    }
+    same
 }
 
 /// Whether a field is at this path, in any item of the lists on the way.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{class::Offer, volume};
 use crate::plan::{
-    event::in_tenant_names,
+    event::renamer,
     marks::{self, Identity},
     merge,
     object::{Link, Object, Wire, to_json},
@@ -149,8 +149,9 @@ pub(crate) fn status_patch(identity: &Identity, tenant: &Object, host: &Object) 
     let is_about_resizing = |kind: &str| kind.contains("Resiz");
     let own = shown.conditions.iter().flatten().filter(|condition| !is_about_resizing(&condition.type_)).cloned();
     let mut conditions: Vec<_> = own.collect();
+    let in_tenant_names = renamer(identity, tenant);
     for mut condition in actual.conditions.into_iter().flatten().filter(|found| is_about_resizing(&found.type_)) {
-        condition.message = condition.message.map(|message| in_tenant_names(identity, tenant, &message));
+        condition.message = condition.message.map(|message| in_tenant_names(&message));
         conditions.push(condition);
     }
     let in_order =
