@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+use crate::json::{items, text};
 use crate::{Pki, User, eventually_within};
 
 const JSON: &str = "application/json";
@@ -144,8 +145,9 @@ impl Client {
                     for resource in items(&listing["resources"]) {
                         let (kind, namespaced) =
                             (text(&resource["responseKind"]["kind"]), resource["scope"] == "Namespaced");
-                        let resource = Resource { root: root.clone(), plural: text(&resource["resource"]), namespaced };
-                        for spelling in [format!("{kind}.{version}.{name}"), format!("{kind}.{name}"), kind] {
+                        let resource =
+                            Resource { root: root.clone(), plural: text(&resource["resource"]).into(), namespaced };
+                        for spelling in [format!("{kind}.{version}.{name}"), format!("{kind}.{name}"), kind.into()] {
                             found.entry(spelling).or_insert_with(|| resource.clone());
                         }
                     }
@@ -162,9 +164,9 @@ impl Client {
         let versions = match answer["kind"].as_str() {
             Some("APIVersions") => vec![json!({"groupVersion": "v1", "version": "v1"})],
             Some("APIGroupList") => {
-                items(&answer["groups"]).iter().flat_map(|group| items(&group["versions"])).collect()
+                items(&answer["groups"]).iter().flat_map(|group| items(&group["versions"])).cloned().collect()
             }
-            _ => return Ok(items(&answer["items"])),
+            _ => return Ok(items(&answer["items"]).to_vec()),
         };
         let resource = |old: &Value| {
             let scope = if old["namespaced"] == true { "Namespaced" } else { "Cluster" };
@@ -172,8 +174,12 @@ impl Client {
         };
         let group = |version: &Value| {
             let path = text(&version["groupVersion"]);
-            let all = items(&self.request("GET", &format!("{prefix}/{path}"), None)?["resources"]);
-            let resources: Value = all.iter().filter(|old| !text(&old["name"]).contains('/')).map(resource).collect();
+            let listing = self.request("GET", &format!("{prefix}/{path}"), None)?;
+            let resources: Value = items(&listing["resources"])
+                .iter()
+                .filter(|old| !text(&old["name"]).contains('/'))
+                .map(resource)
+                .collect();
             let name = path.split_once('/').map(|(name, _)| name);
             Ok(
                 json!({"metadata": {"name": name}, "versions": [{"version": version["version"], "resources": resources}]}),
@@ -181,14 +187,6 @@ impl Client {
         };
         versions.iter().map(group).collect()
     }
-}
-
-fn items(list: &Value) -> Vec<Value> {
-    list.as_array().cloned().unwrap_or_default()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
 }
 
 fn read(body: ureq::Body) -> Result<Value> {

@@ -169,8 +169,13 @@ impl Proxy {
 
     /// Puts another cluster behind the same address.
     pub fn retarget(&self, cluster: &Cluster) {
-        cluster.url().clone_into(&mut self.shared.upstream.lock());
+        self.divert(cluster);
         self.cut();
+    }
+
+    /// Sends new requests to another cluster. Open watches stay with the old one.
+    pub fn divert(&self, cluster: &Cluster) {
+        cluster.url().clone_into(&mut self.shared.upstream.lock());
     }
 
     /// Every request so far.

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{apply_example, await_field, heading, seen, show, step};
-use crate::{Client, condition};
+use crate::{Client, condition, eventually};
 
 /// Work statuses reach the binding and then the Deployment. `hub` must run no Deployment controller, as in Karmada.
 pub fn rb_status(hub: &Client) -> Result<()> {
@@ -24,9 +24,12 @@ pub fn rb_status(hub: &Client) -> Result<()> {
 
 fn report(hub: &Client, ready: u64) -> Result<()> {
     let deployment = await_field(hub, ["Deployment", "shop", "web"], "/status/readyReplicas", ready)?;
-    let binding = hub.get("ResourceBinding", "shop", "web-deployment")?;
-    let applied = show(condition(&binding, "FullyApplied"), "/status");
-    ensure!(applied == "True", "the binding is not fully applied: {}", binding["status"]);
+    let (binding, applied) = eventually("the binding to be fully applied", || {
+        let binding = hub.get("ResourceBinding", "shop", "web-deployment")?;
+        let applied = show(condition(&binding, "FullyApplied"), "/status");
+        ensure!(applied == "True", "it has {}", binding["status"]);
+        Ok((binding, applied))
+    })?;
     seen("hub", format!("ResourceBinding web-deployment: FullyApplied={applied}"));
     for item in binding["status"]["aggregatedStatus"].as_array().into_iter().flatten() {
         let [cluster, health, ready, all] =

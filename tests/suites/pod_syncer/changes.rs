@@ -22,6 +22,7 @@ fn the_tenants_changes_go_down_and_the_hosts_own_stay() -> Result<()> {
     let spec = json!({"initContainers": [{"name": "init", "image": "init:2"}], "activeDeadlineSeconds": 900, "tolerations": tolerations});
     world.patch("Pod", "web", json!({"metadata": {"labels": {"old": null}}, "spec": spec}))?;
     world.copy_shows("Pod", "web", "/spec/initContainers/0/image", "init:2")?;
+    world.copy_shows("Pod", "web", &format!("/metadata/labels/{}", label_key("app").replace('/', "~1")), "web")?;
     let changed = world.copy("Pod", "web")?;
     let (labels, spec) = (&changed["metadata"]["labels"], &changed["spec"]);
     assert_eq!(

@@ -44,6 +44,7 @@ fn a_restart_changes_no_pod_and_writes_nothing() -> Result<()> {
     crate::events::record(&world, "web", "pulled", "Pulled", 1)?;
     world.event("web", "Pulled")?;
     world.event("refused", "PolicyDenied")?;
+    world.counts("pods", [1, 1, 0])?;
     world.settle()?;
     let (uids, earlier) = (world.live_host_pods()?, world.cluster.requests(&world.user)?.len());
 
@@ -232,6 +233,7 @@ fn many_unwitnessed_deletions_wait_for_a_person() -> Result<()> {
     world.copy_gone("Pod", "p5")?;
     world.new_copy("Pod", "p0", &json!({"metadata": {"uid": uids[0]}}))?;
     world.reports("DeletionsHeld", "NoneHeld")?;
+    eventually_eq("host pods", 8, || Ok(world.live_host_pods()?.len()))?;
 
     world.restart(|tenant| remove(tenant, 10..16))?;
     world.reports("DeletionsHeld", "UnwitnessedDeletions")?;
@@ -344,7 +346,10 @@ fn skip_sync_freezes_a_pair_and_controlled_by_even_stops_its_deletion() -> Resul
         json!({"metadata": {"annotations": {"flotilla.dev/skip-sync": "true"}}, "spec": image}),
     )?;
     world.patch_copy("Pod", "p1", json!({"metadata": {"labels": {"flotilla.dev/controlled-by": "other"}}}))?;
-    std::thread::sleep(A_WHILE);
+    // This comes up the same watch, and so shows that the label has been seen.
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    world.patch_copy("Pod", "ours/status", json!({"status": {"conditions": [unschedulable]}}))?;
+    world.pod_condition("ours", "PodScheduled", "False")?;
     world.delete("Pod", "p1")?;
     untouched(&world, &uids)?;
     assert_eq!(world.copy("Pod", "p0")?["spec"]["containers"][0]["image"], "app:1");
@@ -367,7 +372,7 @@ fn an_empty_cluster_that_answers_only_new_requests_confirms_no_deletion() -> Res
     world.restart(|tenant| remove(tenant, 0..6))?;
     let held = world.reports("DeletionsHeld", "UnwitnessedDeletions")?;
     // The open watches stay with the old cluster, so nothing looks wrong.
-    world.proxy.retarget(&empty);
+    world.proxy.divert(&empty);
     world.confirm(&held)?;
     world.reports("Ready", "ClusterChanged")?;
     untouched(&world, &uids)?;

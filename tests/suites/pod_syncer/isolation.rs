@@ -290,6 +290,7 @@ fn a_hung_throttled_or_huge_tenant_holds_nobody_else_up() -> Result<()> {
     noisy.configure(json!({"limits": {"qps": 1, "workers": 8}}))?;
     let began = std::time::Instant::now();
     noisy.proxy.heal();
+    noisy.proxy.cut();
     eventually("the throttled tenant to move", || require(!noisy.on_host("Secret")?.is_empty()))?;
     lives_on("beside-a-throttled-one")?;
     let written = noisy.on_host("Pod")?.len() + noisy.on_host("Secret")?.len();

@@ -151,10 +151,12 @@ fn a_node_that_is_not_ours_and_its_pods_are_left_alone() -> Result<()> {
     let world = World::new("")?;
     let name = world.host_node(json!({}))?;
     let theirs = world.cluster.create(&json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}))?;
-    world.pod_with("local", "", &format!("spec: {{nodeName: {name}}}"))?;
     world.pod("web")?;
     world.bind_copy("web", &name)?;
     world.event("web", "NameConflict")?;
+    world.pod_with("local", "", &format!("spec: {{nodeName: {name}}}"))?;
+    world.pod("later")?;
+    world.copy("Pod", "later")?;
     world.delete("Pod", "local")?;
     world.host.delete("Node", "", &name)?;
     consistently(A_WHILE, "neither is touched", || {

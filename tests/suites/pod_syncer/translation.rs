@@ -42,11 +42,12 @@ fn service_links_expand_and_yield_to_the_pods_own_values() -> Result<()> {
         "{kind: Service, metadata: {name: db}, spec: {ports: [{name: sql, port: 5432}]}}\n---\n
         {kind: ConfigMap, metadata: {name: settings}, data: {DB_PORT: mine}}",
     )?;
+    let address = world.copy("Service", "db")?["spec"]["clusterIP"].take();
     let url = "{name: URL, value: '$(DB_SERVICE_HOST):$(DB_SERVICE_PORT_SQL)'}";
     world.pod_with("plain", &format!("env: [{url}, {{name: DB_PORT, value: mine}}]"), "")?;
     world.pod_with("sourced", &format!("env: [{url}], envFrom: [{{configMapRef: {{name: settings}}}}]"), "")?;
     world.pod_with("unlinked", "", "spec: {enableServiceLinks: false}")?;
-    let address = world.copy("Service", "db")?["spec"]["clusterIP"].take();
+    world.copy("ConfigMap", "settings")?;
     for pod in ["plain", "sourced"] {
         let variables = environment(&world, pod)?;
         assert_eq!((&*variables["URL"], &*variables["DB_PORT"]), (&*format!("{}:5432", text(&address)), "mine"));

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tests::json::{name_of, uid_of};
 use tests::{eventually_eq, yaml};
 
-use crate::support::{ENV, IMAGE, Site, name_of, stays, uid_of};
+use crate::support::{ENV, IMAGE, Site, stays};
 
 #[test]
 fn the_examples_become_a_deployment_a_service_and_a_job() -> Result<()> {
@@ -30,7 +31,7 @@ template:
     )?;
     assert!(common::json::contains(&deployment["spec"], &expected), "{deployment}");
     assert_eq!(deployment["metadata"]["labels"]["app.kubernetes.io/managed-by"], "zservice");
-    assert_eq!(deployment["metadata"]["ownerReferences"][0]["uid"], *uid_of(&cart));
+    assert_eq!(deployment["metadata"]["ownerReferences"][0]["uid"], uid_of(&cart));
     assert_eq!(cart["status"]["workload"], json!({"kind": "Deployment", "name": "cart", "uid": uid_of(&deployment)}));
     assert_eq!(
         (&cart["status"]["readyReplicas"], &cart["status"]["image"]),
@@ -315,7 +316,7 @@ fn an_upgrade_that_would_render_differently_restarts_and_runs_nothing() -> Resul
     site.stop();
     // Stands for a release whose rendering added a field.
     for mut revision in site.list("ControllerRevision")? {
-        site.delete("ControllerRevision", &name_of(&revision))?;
+        site.delete("ControllerRevision", name_of(&revision))?;
         revision["data"]["render"]["template"]["spec"]["subdomain"] = json!("earlier-release");
         revision["metadata"]
             .as_object_mut()

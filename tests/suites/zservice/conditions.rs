@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use tests::json::name_of;
 use tests::{condition, eventually, eventually_eq};
 
-use crate::support::{IMAGE, Site, assert_mentions, name_of};
+use crate::support::{IMAGE, Site, assert_mentions};
 
 #[test]
 fn trouble_in_a_pod_is_named_and_ends_with_the_fix() -> Result<()> {
@@ -22,6 +23,7 @@ fn trouble_in_a_pod_is_named_and_ends_with_the_fix() -> Result<()> {
         let service = site.wait_for_reason(name, reason)?;
         assert_eq!(condition(&service, "Ready")["status"], "False");
         assert_mentions(&service, words);
+        site.wait_for_field("ZService", name, "/status/replicas", 1)?;
     }
     site.assert_restart_writes_nothing()?;
     site.ready_service("crash", "image: app").map(drop)
@@ -112,7 +114,7 @@ fn an_admission_policy_is_named_for_every_kind() -> Result<()> {
     let services = ["Deployment", "Job", "Pod"]
         .map(|kind| site.service(&kind.to_lowercase(), &format!("{{kind: {kind}, image: app}}")));
     for service in services {
-        site.wait_for_stall(&name_of(&service?), "AdmissionDenied", &["violates PodSecurity"])?;
+        site.wait_for_stall(name_of(&service?), "AdmissionDenied", &["violates PodSecurity"])?;
     }
     Ok(())
 }

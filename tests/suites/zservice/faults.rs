@@ -5,9 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use serde_json::json;
+use tests::json::uid_of;
 use tests::{Binary, Fault, Proxy, Refusal, Signal, User, eventually_eq, yaml};
 
-use crate::support::{IMAGE, Site, assert_mentions, cluster, object, stays, uid_of};
+use crate::support::{IMAGE, Site, assert_mentions, cluster, object, stays};
 
 fn creations(site: &Site, resource: &str) -> Result<usize> {
     let writes = site.cluster.wait_until_quiet(&site.controller()?.user)?;
@@ -97,7 +98,7 @@ fn a_crash_between_creating_a_job_and_recording_it_finds_the_same_job() -> Resul
     assert_eq!(site.field("ZService", "task", "/status/run/phase")?, "Pending");
     site.proxy()?.heal();
     site.restart()?;
-    assert_eq!(site.wait_for_reason("task", "Completed")?["status"]["run"]["uid"], *uid_of(&job));
+    assert_eq!(site.wait_for_reason("task", "Completed")?["status"]["run"]["uid"], uid_of(&job));
     assert_eq!(site.names("Job")?, ["task-1"]);
     Ok(())
 }
@@ -176,8 +177,9 @@ fn a_lagging_cache_neither_revives_children_nor_touches_a_stranger() -> Result<(
     site.proxy()?.stall_watches("/services");
     site.patch("Service", "web", "metadata: {ownerReferences: null}")?;
     let released = site.get("Service", "web")?;
-    for spec in ["{image: app, ports: [{port: 81}]}", "image: app"] {
+    for (spec, revisions) in [("{image: app, ports: [{port: 81}]}", 3), ("image: app", 4)] {
         site.service("web", spec)?;
+        eventually_eq("the revisions", revisions, || creations(&site, "controllerrevisions"))?;
         stays(released.clone(), || site.get("Service", "web"))?;
     }
     site.proxy()?.heal();

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tests::json::uid_of;
 use tests::{condition, eventually_eq};
 
-use crate::support::{Site, stays, uid_of};
+use crate::support::{Site, stays};
 
 const SELECTED_KIND: &str = "/spec/selector/zelda.io~1kind";
 
@@ -36,12 +37,13 @@ fn a_pod_comes_back_after_deletion_or_eviction_and_scales_to_zero() -> Result<()
     site.delete("Pod", "web")?;
     let second = site.wait_for_successor("Pod", &first)?;
     site.wait_for_field("Pod", "web", "/status/phase", "Running")?;
+    let evicted = jiff::Timestamp::now().as_second();
     site.cluster.patch_status("Pod", &site.namespace, "web", &json!({"phase": "Failed", "reason": "Evicted"}))?;
     let third = site.wait_for_successor("Pod", &second)?;
     site.delete("Pod", "web")?;
     let fourth = site.wait_for_successor("Pod", &third)?;
-    let created = |pod: &Value| pod["metadata"]["creationTimestamp"].as_str().unwrap().parse::<jiff::Timestamp>();
-    assert!(created(&fourth)?.duration_since(created(&third)?).as_secs() >= 2, "re-creation backs off");
+    let created: jiff::Timestamp = fourth["metadata"]["creationTimestamp"].as_str().unwrap().parse()?;
+    assert!(created.as_second() - evicted >= 2, "re-creation backs off");
 
     site.patch("ZService", "web/scale", "spec: {replicas: 0}")?;
     site.wait_for_reason("web", "ScaledToZero")?;
@@ -111,7 +113,8 @@ fn a_job_takes_over_from_a_deployment_and_is_waited_for_on_the_way_back() -> Res
     site.service("web", "{kind: Job, image: manual, ports: [{port: 80}]}")?;
     site.wait_until_gone("Deployment", "web")?;
     site.wait_until_gone("Service", "web")?;
-    eventually_eq("only the Job's pod", 1, || Ok(site.list("Pod")?.len()))?;
+    let owner = |pod: &Value| pod["metadata"]["ownerReferences"][0]["kind"].clone();
+    eventually_eq("the pods' owners", ["Job"], || Ok(site.list("Pod")?.iter().map(owner).collect::<Vec<_>>()))?;
     let pod = site.live_pod("web")?;
     assert!(!common::json::contains(&pod["metadata"]["labels"], &selector), "a Service must not select batch pods");
     site.set_pod(&pod, "Running", json!({"running": {}}))?;

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use common::{json::contains, manifest};
 use serde_json::{Value, json};
 use tests::Binary;
+use tests::json::name_of;
 
-use crate::support::{Site, name_of};
+use crate::support::Site;
 
 const EXAMPLES: &str = "docs/examples/zservice";
 const WEB: &str = "apiVersion: zelda.io/v1alpha1\nkind: ZService\nmetadata:\n  name: web\nspec:\n  image: app\n";
@@ -65,7 +66,7 @@ fn render_prints_what_the_controller_creates() -> Result<()> {
     assert_eq!(rendered.len(), 3);
     for object in rendered {
         assert!(object["metadata"]["ownerReferences"].is_null());
-        let live = site.wait_for(object["kind"].as_str().unwrap(), &name_of(&object))?;
+        let live = site.wait_for(object["kind"].as_str().unwrap(), name_of(&object))?;
         assert!(contains(&live, &object), "{object}\n{live}");
     }
     Ok(())

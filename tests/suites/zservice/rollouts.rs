@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use tests::json::name_of;
 use tests::{User, condition, eventually_eq, eventually_within};
 
-use crate::support::{ENV, IMAGE, Site, assert_mentions, name_of, stays};
+use crate::support::{ENV, IMAGE, Site, assert_mentions, stays};
 
 /// A template whose pods have a sidecar, so that the template decides whether they become ready.
 fn template(site: &Site, sidecar: &str, rollout: &str) -> Result<()> {
@@ -18,7 +19,7 @@ fn template(site: &Site, sidecar: &str, rollout: &str) -> Result<()> {
 /// The Deployments whose sidecar has this image.
 fn using(site: &Site, sidecar: &str) -> Result<Vec<String>> {
     let has_it = |deployment: &&Value| deployment["spec"]["template"]["spec"]["containers"][1]["image"] == sidecar;
-    Ok(site.list("Deployment")?.iter().filter(has_it).map(name_of).collect())
+    Ok(site.list("Deployment")?.iter().filter(has_it).map(name_of).map(str::to_owned).collect())
 }
 
 fn fleet(site: &Site, names: &[&str]) -> Result<()> {

@@ -3,8 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use tests::eventually_eq;
+use tests::json::{name_of, uid_of};
 
-use crate::support::{ENV, IMAGE, Site, name_of, stays, uid_of};
+use crate::support::{ENV, IMAGE, Site, stays};
 
 fn completed(site: &Site, spec: &str) -> Result<Value> {
     site.service("task", spec)?;
@@ -108,22 +109,28 @@ fn wait_lets_a_started_run_end_but_not_one_that_never_started() -> Result<()> {
     Ok(())
 }
 
+/// The garbage collector orphans, or waits for, only pods that it has seen. It shares the Job controller's watch.
+fn await_collector(site: &Site, pod: &str) -> Result<()> {
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    site.cluster.patch_status("Pod", &site.namespace, pod, &ready)?;
+    site.wait_for_field("Job", "task-1", "/status/ready", 1)
+}
+
 #[test]
 fn replace_deletes_the_run_and_waits_for_its_pods() -> Result<()> {
     let site = Site::start()?;
-    let pod = name_of(&running(
-        &site,
-        "{kind: Job, image: manual, overrides: {metadata: {finalizers: [example.com/slow]}}}",
-    )?);
+    let pod = running(&site, "{kind: Job, image: manual, overrides: {metadata: {finalizers: [example.com/slow]}}}")?;
+    let pod = name_of(&pod);
+    await_collector(&site, pod)?;
     site.service("task", "{kind: Job, image: succeed, run: {onChange: Replace}, overrides: {spec: {colour: red}}}")?;
     site.wait_for_reason("task", "InvalidSpec")?;
     assert!(site.field("Job", "task-1", "/metadata/deletionTimestamp")?.is_null(), "it has no valid successor");
     site.service("task", "{kind: Job, image: succeed, run: {onChange: Replace}}")?;
     eventually_eq("the pod's deletion", true, || {
-        Ok(site.field("Pod", &pod, "/metadata/deletionTimestamp")?.is_string())
+        Ok(site.field("Pod", pod, "/metadata/deletionTimestamp")?.is_string())
     })?;
     stays(["task-1"], || site.names("Job"))?;
-    site.patch("Pod", &pod, "metadata: {finalizers: null}")?;
+    site.patch("Pod", pod, "metadata: {finalizers: null}")?;
     site.wait_for_reason("task", "Completed")?;
     assert_eq!(site.names("Job")?, ["task-2"]);
     Ok(())
@@ -134,6 +141,7 @@ fn a_run_that_vanishes_unfinished_is_lost_and_its_orphans_hold_back_the_next() -
     let mut site = Site::start()?;
     let pod = running(&site, "{kind: Job, image: manual}")?;
     site.wait_for_reason("task", "Running")?;
+    await_collector(&site, name_of(&pod))?;
     site.stop();
     site.cluster.delete_with("Job", &site.namespace, "task-1", &json!({"propagationPolicy": "Orphan"}))?;
     site.wait_until_gone("Job", "task-1")?;
@@ -166,7 +174,7 @@ fn a_live_job_is_patched_where_kubernetes_allows() -> Result<()> {
     site.wait_for_field("Job", "task-1", "/spec/parallelism", 2)?;
     let repaired = site.get("Job", "task-1")?;
     assert!(repaired["metadata"]["labels"]["zelda.io/service"] == "task" && repaired["spec"]["backoffLimit"] == 9);
-    assert_eq!(site.wait_for_reason("task", "Running")?["status"]["run"]["uid"], *uid_of(&job));
+    assert_eq!(site.wait_for_reason("task", "Running")?["status"]["run"]["uid"], uid_of(&job));
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use tests::json::{name_of, uid_of};
 use tests::{Binary, Cluster, Proxy, SimulatedNode, User, condition, consistently, eventually, eventually_eq, yaml};
 
 pub(crate) fn cluster() -> Result<&'static Cluster> {
@@ -18,14 +19,6 @@ pub(crate) fn cluster() -> Result<&'static Cluster> {
 pub(crate) fn object(kind: &str, namespace: &str, name: &str, spec: &str) -> Result<Value> {
     let metadata = json!({"name": name, "namespace": namespace});
     Ok(json!({"apiVersion": "zelda.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": yaml(spec)?}))
-}
-
-pub(crate) fn name_of(object: &Value) -> String {
-    object["metadata"]["name"].as_str().unwrap_or_default().to_owned()
-}
-
-pub(crate) fn uid_of(object: &Value) -> &Value {
-    &object["metadata"]["uid"]
 }
 
 pub(crate) struct Site {
@@ -121,7 +114,7 @@ impl Site {
     }
 
     pub(crate) fn names(&self, kind: &str) -> Result<Vec<String>> {
-        Ok(self.list(kind)?.iter().map(name_of).collect())
+        Ok(self.list(kind)?.iter().map(name_of).map(str::to_owned).collect())
     }
 
     pub(crate) fn delete(&self, kind: &str, name: &str) -> Result<()> {
@@ -149,7 +142,7 @@ impl Site {
     /// Waits until an object of this name has another UID than `old`.
     pub(crate) fn wait_for_successor(&self, kind: &str, old: &Value) -> Result<Value> {
         eventually(&format!("a new {kind}"), || {
-            let new = self.get(kind, &name_of(old))?;
+            let new = self.get(kind, name_of(old))?;
             ensure!(uid_of(&new) != uid_of(old), "it is still the old one");
             Ok(new)
         })
@@ -232,13 +225,13 @@ impl Site {
         let container =
             json!({"name": "main", "image": image, "imageID": "", "ready": false, "restartCount": 0, "state": state});
         let status = json!({"phase": phase, "containerStatuses": [container]});
-        self.cluster.patch_status("Pod", &self.namespace, &name_of(pod), &status).map(drop)
+        self.cluster.patch_status("Pod", &self.namespace, name_of(pod), &status).map(drop)
     }
 
     /// Lets such a pod succeed.
     pub(crate) fn finish_pod(&self, pod: &Value) -> Result<()> {
         let status = json!({"phase": "Succeeded", "containerStatuses": null});
-        self.cluster.patch_status("Pod", &self.namespace, &name_of(pod), &status).map(drop)
+        self.cluster.patch_status("Pod", &self.namespace, name_of(pod), &status).map(drop)
     }
 }
 

@@ -6,9 +6,10 @@ use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use tests::json::uid_of;
 use tests::{Pki, eventually_eq, serve_json};
 
-use crate::support::{IMAGE, Site, uid_of};
+use crate::support::{IMAGE, Site};
 
 /// Moves the first image to a mirror, and leaves a mark that differs at every request.
 fn mutation(request: &Value) -> Value {

@@ -63,11 +63,11 @@ fn a_dead_spoke_is_abandoned_after_its_time_and_cleaned_when_it_returns() -> Res
     fleet.hub.delete(RULE, ns, "rule")?;
     other.wait_until_gone(MAP, ns, "a")?;
     fleet.wait_for(RULE, "rule", "SpokeUnavailable", "east")?;
-    stays(
-        fleet.hub,
-        SPOKE,
-        &fleet.wait_for(SPOKE, "east", "Unreachable", "").and_then(|_| fleet.hub.get(SPOKE, ns, "east"))?,
-    )?;
+    fleet.wait_for(SPOKE, "east", "Unreachable", "")?;
+    tests::consistently(crate::clusters::A_WHILE, "the rule waits for the spoke", || {
+        fleet.hub.get(RULE, ns, "rule")?;
+        crate::clusters::holds(fleet.hub.field(SPOKE, ns, "east", "/status/abandoned")?.is_null())
+    })?;
     fleet.patch(SPOKE, "east", json!({"spec": {"abandonAfter": "3s"}}))?;
     delete_and_wait(&fleet, RULE, "reborn")?;
     fleet.hub.wait_until_gone(RULE, ns, "rule")?;
