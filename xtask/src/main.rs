@@ -11,6 +11,7 @@ mod e2e;
 mod fuzz;
 mod generate;
 mod upgrade;
+mod usage;
 
 use std::collections::BTreeSet;
 use std::process::{Command, ExitCode};

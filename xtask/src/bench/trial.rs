@@ -10,8 +10,9 @@ use jiff::Timestamp;
 use tests::{Binary, User};
 
 use super::Options;
-use super::driver::{Audit, Entry, Program, Server, Usage, Watch};
+use super::driver::{Audit, Entry, Program, Server, Watch};
 use super::report::{Run, SHARDS, Subject, percentile};
+use crate::usage::Usage;
 
 /// Longer than a one-second retry after a conflict.
 const QUIET: Duration = Duration::from_millis(1200);

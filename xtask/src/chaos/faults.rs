@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use serde_json::{Value, json};
-use tests::json::{is_terminating, uid_of};
+use serde_json::json;
+use tests::json::{is_terminating, name_of, uid_of};
 use tests::{Fault, Signal};
 
+use super::oracle::check_statuses;
 use super::plot::{PLANTED, Plot, unless_overtaken};
 use super::rig::Site;
 use super::schedule::Blow;
@@ -100,6 +101,7 @@ impl Scene<'_, '_> {
             }
         })?;
         self.churn(3)?;
+        check_statuses(&self.team.plot, &self.team.settled)?;
         self.wire().disarm();
         Ok(has_struck)
     }
@@ -152,7 +154,7 @@ impl Scene<'_, '_> {
         self.churn(10).map(|()| true)
     }
 
-    /// Connections stay open and nothing comes, until whatever lies between gives up and closes them.
+    /// Connections stay open and nothing comes, until whatever lies between closes them or the controller gives up.
     fn silence(&mut self) -> Result<bool> {
         let has_struck = self.provoke(|wire| {
             wire.arm(Fault::Hang, Aim::Everything, EVERY);
@@ -161,7 +163,9 @@ impl Scene<'_, '_> {
         self.churn(3)?;
         sleep(Duration::from_millis(self.rng.u64(500..3000)));
         self.wire().disarm();
-        self.wire().proxy.cut();
+        if self.rng.usize(..4) > 0 {
+            self.wire().proxy.cut();
+        }
         Ok(has_struck)
     }
 
@@ -207,7 +211,7 @@ impl Scene<'_, '_> {
         team.settle()?;
         team.workload.populate(&mut team.plot)?;
         team.settle()?;
-        let pods = running_pods(&team.plot)?;
+        let held = in_use(&team.plot)?;
         team.plot.remote = Site::Spare;
         team.plot.wire.proxy.retarget(team.plot.rig.at(Site::Spare));
         if team.workload.waits_for_a_person() {
@@ -215,7 +219,7 @@ impl Scene<'_, '_> {
                 let token =
                     team.wait_for(reason, |plot| demanded_token(plot, type_, reason)?.context("it is not shown"))?;
                 sleep(Duration::from_secs(1));
-                ensure!(running_pods(&team.plot)? == pods, "host pods were deleted in spite of {reason}");
+                ensure!(in_use(&team.plot)? == held, "host objects were deleted in spite of {reason}");
                 team.audit()?;
                 team.plot.ledger.release_everything();
                 confirm(&mut team.plot, reason, &token)?;
@@ -252,7 +256,13 @@ impl Scene<'_, '_> {
     }
 }
 
-fn running_pods(plot: &Plot<'_>) -> Result<BTreeSet<String>> {
-    let pods: Vec<Value> = plot.list(Site::Home, "Pod")?;
-    Ok(pods.iter().filter(|pod| !is_terminating(pod)).map(|pod| uid_of(pod).to_owned()).collect())
+/// The UIDs of the host's pods and claims, and of what those pods mount.
+fn in_use(plot: &Plot<'_>) -> Result<BTreeSet<String>> {
+    let mut objects = plot.list(Site::Home, "Pod")?;
+    let volumes: String = objects.iter().map(|pod| pod["spec"]["volumes"].to_string()).collect();
+    for kind in ["ConfigMap", "Secret"] {
+        objects.extend(plot.list(Site::Home, kind)?.into_iter().filter(|object| volumes.contains(name_of(object))));
+    }
+    objects.extend(plot.list(Site::Home, "PersistentVolumeClaim")?);
+    Ok(objects.iter().filter(|object| !is_terminating(object)).map(|object| uid_of(object).to_owned()).collect())
 }

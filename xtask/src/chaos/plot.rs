@@ -1,5 +1,7 @@
 //! The ground that one workload plays on: its namespaces, its remote cluster, and the record of what was done there.
 
+use std::sync::OnceLock;
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tests::json::{is_terminating, items, name_of, text, text_at, uid_of};
@@ -38,6 +40,8 @@ pub(super) struct Plot<'a> {
     pub credentials: [User; 2],
     pub node: Option<SimulatedNode>,
     pub ledger: Ledger,
+    /// The first secret that a survey found.
+    pub leak: OnceLock<String>,
     pub notes: Tally,
     /// What was done, for whoever has to explain a failure.
     pub story: Vec<String>,
@@ -57,6 +61,7 @@ impl<'a> Plot<'a> {
             credentials: rig.users(binary).remote.clone(),
             node: None,
             ledger: Ledger::default(),
+            leak: OnceLock::new(),
             notes: Tally::default(),
             story: Vec::new(),
             namespaces: Vec::new(),

@@ -12,6 +12,7 @@ use super::replicas::Replicas;
 use super::rig::{Rig, Site};
 use super::workload::{ALL, PodSyncer, SeedSync, Workload};
 use super::{PATIENCE_SECONDS, in_parallel, oracle};
+use crate::usage::Usage;
 
 /// A tenant and a spoke that stay from start to end, beside those that come and go.
 const RESIDENTS: [&dyn Workload; 2] = [&PodSyncer, &SeedSync { has_seed: false }];
@@ -39,7 +40,8 @@ struct Gauge {
 const GAUGES: [Gauge; 4] = [
     Gauge {
         name: "memory (KiB)",
-        read: |replica| Ok(replica.metric("process_resident_memory_bytes", &[])? / 1024.0),
+        // Without the executable's pages, which the kernel may take back and so hide a leak.
+        read: |replica| Ok(Usage::of(replica.id())?.anonymous_mib * 1024.0),
         slack: (0.0, 0.05),
     },
     Gauge { name: "descriptors", read: |replica| replica.metric("process_open_fds", &[]), slack: (6.0, 0.0) },

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::Result;
 
 pub(super) use self::audit::{Audit, Entry};
-pub(super) use self::program::{Program, Usage};
+pub(super) use self::program::Program;
 pub(super) use self::server::{Fleet, Server};
 pub(super) use self::watch::Watch;
 pub(super) use self::wire::{Object, Wire};

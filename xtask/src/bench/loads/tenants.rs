@@ -105,6 +105,8 @@ impl Load for Neighbours<'_> {
                 trial.get(&format!("{phase}.p99_ms"))? / trial.get("alone.p99_ms")?,
             );
         }
+        trial.set("objects", burst as f64);
+        trial.sum_up(&["beside_burst"])?;
         quiet.copies.check(0..created, Stage::Created)?;
         noisy.copies.check(0..burst, Stage::Created)?;
         trial.stop()

@@ -87,7 +87,7 @@ pub(super) fn judge(results: &Results) -> Vec<Verdict> {
             verdict("idle", format!("{binary}: {what}"), &format!("{binary}.{figure}"), OWN, limit)
         })
     });
-    let grown = BINARIES.into_iter().flat_map(|load| {
+    let grown = BINARIES.into_iter().chain(["tenants"]).flat_map(|load| {
         AT_TEN_TIMES.map(|(what, figure)| {
             verdict(load, format!("Ten times the objects, {what} each"), figure, Basis::UsualSize, 1.3)
         })

@@ -99,6 +99,8 @@ struct Work {
 pub(crate) struct Ledger {
     releases: Vec<Release>,
     strangers: BTreeMap<Place, Value>,
+    /// By UID, whether each object that a user made is still wanted. A release goes by name, and so covers a successor.
+    made: BTreeMap<String, bool>,
     work: BTreeMap<String, Work>,
     /// The work that had run before the backup, until it has been restored.
     backed_up: Option<BTreeSet<String>>,
@@ -113,6 +115,20 @@ impl Ledger {
 
     pub(crate) fn release_everything(&mut self) {
         self.releases.push(Release { place: None, from: Timestamp::now(), until: None });
+        self.made.values_mut().for_each(|is_wanted| *is_wanted = false);
+    }
+
+    pub(crate) fn note_made(&mut self, uid: &str) {
+        let is_all_released = self.releases.iter().any(|release| release.place.is_none() && release.until.is_none());
+        self.made.entry(uid.to_owned()).or_insert(!is_all_released && self.backed_up.is_none());
+    }
+
+    pub(crate) fn give_up(&mut self, uid: &str) {
+        self.made.insert(uid.to_owned(), false);
+    }
+
+    pub(super) fn wanted_uids(&self) -> impl Iterator<Item = &str> {
+        self.made.iter().filter(|(_, is_wanted)| **is_wanted).map(|(uid, _)| uid.as_str())
     }
 
     /// The state has converged, so whatever is there now is wanted. A restore, though, brings the past back.

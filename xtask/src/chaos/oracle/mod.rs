@@ -8,6 +8,8 @@ pub(super) mod seed_sync;
 mod survey;
 pub(super) mod zservice;
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail, ensure};
 use data_encoding::BASE64;
 use serde_json::Value;
@@ -20,8 +22,11 @@ use super::plot::{PLANTED, Plot};
 use super::replicas::Replicas;
 use super::rig::Site;
 
-/// Nothing wanted was deleted, and nothing ran twice.
+/// Nothing wanted was deleted, nothing ran twice, and no survey has met a secret.
 pub(super) fn check_conduct(plot: &mut Plot<'_>, writes: &[(Site, Request)]) -> Result<()> {
+    if let Some(leak) = plot.leak.get() {
+        bail!("{leak}");
+    }
     // A tenant's Node comes and goes with its pods, by a timer that no step of the workload starts.
     for (site, write) in
         writes.iter().filter(|(_, write)| write.verb.starts_with("delete") && write.resource != "nodes")
@@ -74,6 +79,18 @@ pub(super) fn check_secrecy(plot: &Plot<'_>, replicas: &Replicas) -> Result<()> 
         check_for_secrets(plot, "an Event", &events.to_string())?;
     }
     Ok(())
+}
+
+/// No secret is in the status of anything in these places' collections. For a fault's end, while statuses tell of it.
+pub(super) fn check_statuses(plot: &Plot<'_>, places: &BTreeSet<Place>) -> Result<()> {
+    let collections: BTreeSet<_> = places.iter().map(|place| (place.site, place.kind, &place.namespace)).collect();
+    collections.into_iter().try_for_each(|(site, kind, namespace)| {
+        plot.rig.at(site).list(kind, namespace)?.iter().try_for_each(|object| check_status(plot, object))
+    })
+}
+
+fn check_status(plot: &Plot<'_>, object: &Value) -> Result<()> {
+    check_for_secrets(plot, "a status", &object["status"].to_string())
 }
 
 fn check_for_secrets(plot: &Plot<'_>, what: &str, text: &str) -> Result<()> {

@@ -64,6 +64,9 @@ pub(crate) fn survey(survey: &mut Survey<'_, '_>) -> Result<()> {
     let (on_home, in_tenant) = (|kind| plot.place(Site::Home, kind, ""), |kind| plot.place(plot.remote, kind, ""));
     let cluster = survey.optional(&plot.place(Site::Home, "VirtualCluster", &plot.name))?;
     let pods = survey.sources(&in_tenant("Pod"))?;
+    for uid in plot.ledger.wanted_uids() {
+        ensure!(pods.iter().any(|pod| uid_of(pod) == uid), "the tenant's pod {uid} is gone, though nobody gave it up");
+    }
     COPIED.into_iter().try_for_each(|kind| survey.cover(&on_home(kind)))?;
     survey.want(&plot.place(Site::Home, "Secret", "kubeconfig"), &[])?;
     let Some(cluster) = cluster else { return Ok(()) };

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tests::condition;
 use tests::json::{is_terminating, name_of};
 
-use super::{Place, check_for_secrets};
+use super::{Place, check_status};
 use crate::chaos::plot::Plot;
 
 pub(crate) struct Survey<'s, 'a> {
@@ -28,8 +28,11 @@ impl<'s, 'a> Survey<'s, 'a> {
         if self.listed.insert(Place { name: String::new(), ..place.clone() }) {
             for object in self.plot.rig.at(place.site).list(place.kind, &place.namespace)? {
                 let place = Place { name: name_of(&object).to_owned(), ..place.clone() };
+                // A failed survey is only tried again.
+                if let Err(leak) = check_status(self.plot, &object) {
+                    self.plot.leak.get_or_init(|| leak.to_string());
+                }
                 ensure!(!is_terminating(&object), "{place} is still being deleted: {}", object["status"]);
-                check_for_secrets(self.plot, "a status", &object["status"].to_string())?;
                 self.objects.insert(place, object);
             }
         }

@@ -165,7 +165,9 @@ fn write_pod(plot: &mut Plot<'_>, number: usize) -> Result<()> {
     let shared = json!({"name": "shared", "configMap": {"name": item(number % OTHERS)}});
     let spec = json!({"serviceAccountName": "default", "containers": [{"name": "app", "image": "app"}], "volumes": [volume, shared]});
     let labels = json!({"edition": plot.serial().to_string()});
-    plot.apply(&tenant_pod(plot, number), json!({"metadata": {"labels": labels}, "spec": spec})).map(drop)
+    let pod = plot.apply(&tenant_pod(plot, number), json!({"metadata": {"labels": labels}, "spec": spec}))?;
+    pod.iter().for_each(|pod| plot.ledger.note_made(uid_of(pod)));
+    Ok(())
 }
 
 /// Releases a pod on both sides with all that it uses, and returns it.
@@ -175,6 +177,7 @@ fn give_up(plot: &mut Plot<'_>, place: &Place) -> Result<Option<Value>> {
     places.extend(attachments(plot, &pod));
     places.extend(mounted(&pod).map(|(kind, name)| on_host(plot, kind, "", name)));
     plot.ledger.release(places);
+    plot.ledger.give_up(uid_of(&pod));
     Ok(Some(pod))
 }
 
