@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 pub use rustix::process::Signal;
-use rustix::process::{Pid, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, kill_process, prlimit};
 use tempfile::TempDir;
 
 use crate::{eventually, eventually_within};
@@ -141,6 +141,18 @@ impl Process {
             kill_process(Pid::from_child(child), signal)?;
         }
         Ok(())
+    }
+
+    pub fn set_limit(&self, resource: Resource, limit: u64) -> Result<()> {
+        let id = Pid::from_child(&self.child.lock().0);
+        prlimit(Some(id), resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
+        Ok(())
+    }
+
+    /// Has the kernel end it if it takes more memory than this, or three minutes of processor time.
+    pub fn cap(&self, mebibytes: u64) -> Result<()> {
+        self.set_limit(Resource::Data, mebibytes << 20)?;
+        self.set_limit(Resource::Cpu, 180)
     }
 
     /// `None` while it runs.

@@ -9,7 +9,7 @@ use rustix::process::Resource;
 use serde_json::json;
 use tests::{Binary, eventually, eventually_eq};
 
-use crate::support::{cap, cluster, set_limit};
+use crate::support::cluster;
 
 const CROWD: usize = 300;
 
@@ -23,8 +23,8 @@ fn a_crowd_of_idle_and_slow_clients_takes_neither_a_port_nor_the_file_descriptor
     let cluster = cluster()?;
     let namespace = &cluster.new_namespace("crowd")?;
     let fixture = Binary::start("fixture", cluster, &["--namespaces", namespace])?;
-    cap(&fixture, 128)?;
-    set_limit(&fixture, Resource::Nofile, 400)?;
+    fixture.cap(128)?;
+    fixture.set_limit(Resource::Nofile, 400)?;
     let open_files = || anyhow::Ok(std::fs::read_dir(format!("/proc/{}/fd", fixture.id()))?.count());
     let at_rest = open_files()?;
 

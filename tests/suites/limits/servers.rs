@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tests::{Binary, User, condition, eventually_eq, eventually_within};
 
 use crate::rogue::{Rogue, added, compression_bomb, endless_line, object, page, stream, text};
-use crate::support::{TOKIO, alias_bomb, cap, cluster, dense_list};
+use crate::support::{TOKIO, alias_bomb, cluster, dense_list};
 
 /// Reaching a limit takes megabytes, which an unoptimised build on a busy machine reads slowly.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -165,7 +165,7 @@ fn hostile_spokes_are_named_while_a_good_one_is_served() -> Result<()> {
     let cluster = cluster()?;
     let namespace = &cluster.new_namespace("spokes")?;
     let controller = Binary::start("seed-sync", cluster, &["--namespaces", namespace])?;
-    cap(&controller, 256)?;
+    controller.cap(256)?;
     let version = r#"{"gitVersion": "v1"}"#;
     let dense = bytes::Bytes::from(dense_list(600_000));
     let rogues = [

@@ -3,8 +3,7 @@
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use anyhow::Result;
 use tests::{Binary, Cluster, repository};
 
 /// Many times what an unoptimised build needs, and far less than any of these inputs takes without its limit.
@@ -17,18 +16,6 @@ pub(crate) fn cluster() -> Result<&'static Cluster> {
     Cluster::shared("limits", |cluster| {
         ["pod-syncer", "seed-sync", "zservice"].into_iter().try_for_each(|binary| cluster.install_own_crds(binary))
     })
-}
-
-pub(crate) fn set_limit(binary: &Binary, resource: Resource, limit: u64) -> Result<()> {
-    let id = Pid::from_raw(binary.id().try_into()?).context("no process ID")?;
-    prlimit(Some(id), resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
-    Ok(())
-}
-
-/// Has the kernel end a running controller that takes more memory than this.
-pub(crate) fn cap(binary: &Binary, mebibytes: u64) -> Result<()> {
-    set_limit(binary, Resource::Data, mebibytes << 20)?;
-    set_limit(binary, Resource::Cpu, 3 * PROCESSOR_SECONDS)
 }
 
 #[derive(Debug, PartialEq)]

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 use tests::{Fault, condition, eventually_within};
 
@@ -12,8 +11,7 @@ use crate::world::{World, text};
 #[test]
 fn a_huge_pod_or_a_hostile_server_holds_up_nobody_else() -> Result<()> {
     let world = World::new("")?;
-    let memory = Some(512 << 20);
-    prlimit(Pid::from_raw(world.syncer.id().try_into()?), Resource::Data, Rlimit { current: memory, maximum: memory })?;
+    world.syncer.cap(512)?;
     let container = json!({"name": "app", "image": "app:1", "args": vec!["a"; 60_000]});
     let metadata = json!({"namespace": world.ns, "name": "huge"});
     let huge = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [container]}});

@@ -5,7 +5,7 @@ use common::{Shard, hash::name_hash};
 use serde_json::json;
 use tests::{Binary, Shards, condition, eventually_eq};
 
-use crate::world::{Tenant, TenantCluster, World, host};
+use crate::world::{Tenant, TenantCluster, World, force, host};
 
 /// A name that puts a tenant in these shards of two and of three.
 fn name_in(home: &str, shards: [u16; 2]) -> Result<String> {
@@ -14,7 +14,7 @@ fn name_in(home: &str, shards: [u16; 2]) -> Result<String> {
 }
 
 #[test]
-fn each_tenant_has_one_writer_and_keeps_its_pods_while_two_shards_become_three() -> Result<()> {
+fn each_tenant_has_one_writer_and_keeps_its_pods_while_the_number_of_shards_changes() -> Result<()> {
     let home = host()?.new_namespace("home")?;
     let tenant = |shards| {
         let tenant = Tenant::new(&home, &name_in(&home, shards)?, TenantCluster::lease()?, "divided")?;
@@ -34,6 +34,20 @@ fn each_tenant_has_one_writer_and_keeps_its_pods_while_two_shards_become_three()
         assert!(tenant.cluster.writes(&tenant.user)?.iter().all(|write| write.verb != "delete"));
     }
     assert!(three.members[1].metric("flotilla_pod_syncer_tenant_ready", &[]).is_err(), "it has no tenant");
+
+    // What users do while no shard runs is the only difference that the next ones make.
+    three.stop()?;
+    let kept = |tenant: &Tenant| Ok([tenant.copy("Pod", "web-2")?, tenant.copy("Pod", "web-3")?]);
+    let before = tenants.iter().map(kept).collect::<Result<Vec<_>>>()?;
+    for tenant in &tenants {
+        tenant.cluster.delete_with("Pod", &tenant.ns, "web-1", &force())?;
+        tenant.pod("web-4")?;
+    }
+    let two = Shards::start("pod-syncer", host()?, &home, 2, &["--namespaces", &home])?;
+    tenants.iter().try_for_each(|tenant| tenant.copy("Pod", "web-4").and(tenant.copy_gone("Pod", "web-1")))?;
+    two.wait_until_quiet()?;
+    two.writers()?;
+    assert_eq!(tenants.iter().map(kept).collect::<Result<Vec<_>>>()?, before);
     Ok(())
 }
 

@@ -98,7 +98,8 @@ fn a_failing_webhook_is_named_and_other_templates_carry_on() -> Result<()> {
     let world = world_with_widgets()?;
     let server = WebhookServer::start(Pki::shared().server_config(&["127.0.0.1"])?)?;
     configure(&world, by_url(&server), &Pki::shared().authority, 2)?;
-    let _controller = world.start()?;
+    let controller = world.start()?;
+    controller.cap(256)?;
     for (fault, problem) in [
         ("hang", "it did not answer within 2 s"),
         ("huge", "its answer is larger than 4 MiB"),

@@ -179,7 +179,7 @@ fn a_lagging_cache_neither_revives_children_nor_touches_a_stranger() -> Result<(
     let released = site.get("Service", "web")?;
     for (spec, revisions) in [("{image: app, ports: [{port: 81}]}", 3), ("image: app", 4)] {
         site.service("web", spec)?;
-        eventually_eq("the revisions", revisions, || creations(&site, "controllerrevisions"))?;
+        eventually_eq("the revisions", revisions, || Ok(site.list("ControllerRevision")?.len()))?;
         stays(released.clone(), || site.get("Service", "web"))?;
     }
     site.proxy()?.heal();

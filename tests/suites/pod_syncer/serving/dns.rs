@@ -173,6 +173,30 @@ fn a_pod_resolves_its_clusters_names_and_nothing_of_the_hosts() -> Result<()> {
 }
 
 #[test]
+fn floods_and_long_queries_are_cut_short_while_others_are_answered() -> Result<()> {
+    let (address, upstream) = (own_loopback(), Upstream::start()?);
+    let world = World::with_flags("", &borrowed(&flags("192.0.2.10", address, &upstream, "")))?;
+    world.syncer.cap(512)?;
+    let (web, name) = (settle_in(&world, CLIENT)?, format!("web.{}.svc.cluster.local", world.ns));
+    let ours = Resolver { source: CLIENT, server: endpoint(&world, address, "dnsPort")? };
+    ours.finds(&name, A, &web)?;
+    ours.ask_padded(&name, 4096)?;
+    assert!(ours.ask_padded(&name, 4097).is_err());
+
+    let stranger = Resolver { source: Ipv4Addr::new(127, 0, 1, 2), ..ours };
+    for (flooder, waiting, limit) in [(stranger, "held", 32.0), (ours, "forwarded", 128.0)] {
+        let mut most = 0.0;
+        for _ in 0..10 {
+            (0..30).try_for_each(|_| flooder.begin("silent.example", A).map(drop))?;
+            assert_eq!(ours.ask(&name, A)?, web);
+            most = world.syncer.metric(&format!("flotilla_pod_syncer_dns_{waiting}_queries"), &[])?.max(most);
+        }
+        assert!((1.0..=limit).contains(&most), "{most} queries were {waiting} at once");
+    }
+    Ok(())
+}
+
+#[test]
 fn only_a_tenants_own_pods_are_answered_even_on_a_port_that_was_anothers() -> Result<()> {
     let (address, upstream, other_client) = (own_loopback(), Upstream::start()?, Ipv4Addr::new(127, 0, 1, 2));
     // Room for two tenants.

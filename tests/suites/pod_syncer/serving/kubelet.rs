@@ -156,6 +156,7 @@ fn only_the_tenants_own_authorised_callers_reach_only_its_own_containers() -> Re
         &format!("--dns-upstream={}", Upstream::start()?.address),
     ];
     let world = World::with_flags("kubelet: {servingCertSecretRef: {name: serving}}, limits: {streams: 2}", &flags)?;
+    world.syncer.cap(512)?;
     world.reports("KubeletAPIAvailable", "ServingCertInvalid")?;
     add_serving_secret(&world)?;
     world.reports("KubeletAPIAvailable", "Serving")?;
@@ -209,6 +210,9 @@ fn only_the_tenants_own_authorised_callers_reach_only_its_own_containers() -> Re
     ] {
         assert_eq!(code(server, identity, target)?, expected, "{target}");
     }
+    // The refusal may be lost to a reset, since the rest of the request goes unread.
+    let padded = get(ours, Some(&admin), &logs, &format!("Padding: {}\r\n", "x".repeat(200 << 10)));
+    assert!(padded.ok().is_none_or(|answer| answer.code == 431));
     assert_eq!(kubelet.calls().len(), reached);
 
     // A WebSocket is spliced too, and the caller's token stays behind: the host would take it for ours.

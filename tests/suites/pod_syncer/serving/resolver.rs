@@ -80,12 +80,20 @@ impl Resolver {
         Ok(second)
     }
 
+    /// Asks over TCP with this many bytes in the message.
+    pub(super) fn ask_padded(self, name: &str, bytes: usize) -> Result<Message> {
+        let (mut stream, mut padded) = (self.connect()?, query(name, RecordType::A)?);
+        padded.resize(bytes, 0);
+        send(&mut stream, &padded).and_then(|()| receive(&mut stream))
+    }
+
     pub(super) fn finds(self, name: &str, kind: RecordType, expected: &str) -> Result<()> {
         eventually_eq(&format!("{kind} of {name}"), expected, || self.ask(name, kind))
     }
 }
 
-/// Knows every name, as a host's server knows those of all tenants. `big.example` does not fit in a datagram.
+/// Knows every name, as a host's server knows those of all tenants. `big.example` does not fit in a datagram, and
+/// `silent.example` gets no answer.
 pub(super) struct Upstream {
     pub address: SocketAddr,
     asked: Arc<Mutex<Vec<String>>>,
@@ -123,7 +131,9 @@ impl Upstream {
                 let (length, peer) = socket.recv_from(&mut buffer)?;
                 let query = Message::from_vec(&buffer[..length])?;
                 asked.lock().push(query.queries[0].name.to_ascii());
-                socket.send_to(&reply_to(query, false)?, peer)?;
+                if query.queries[0].name.to_ascii() != "silent.example." {
+                    socket.send_to(&reply_to(query, false)?, peer)?;
+                }
             }
         });
         let serve = |mut stream: TcpStream| {
