@@ -9,6 +9,12 @@ optional:
   kubermatic:
     - {apiGroups: [kubermatic.k8c.io], resources: [seeds], verbs: [get, list, watch, patch]}
     - {apiGroups: [kubermatic.k8c.io], resources: [kubermaticconfigurations], verbs: [get, list, watch]}
+  kubermaticInWholeCluster:
+    # To tell the deletion of one Seed from the removal of the CRD.
+    - apiGroups: [apiextensions.k8s.io]
+      resources: [customresourcedefinitions]
+      resourceNames: [seeds.kubermatic.k8c.io]
+      verbs: [get]
   rules:
     - {apiGroups: [flotilla.dev], resources: [spokeclusters, replicationrules], verbs: [get, list, watch, patch]}
     - {apiGroups: [flotilla.dev], resources: [spokeclusters/status, replicationrules/status], verbs: [patch]}

@@ -18,10 +18,11 @@
 {{- $namespaced := $rules.namespaced }}
 {{- if ne .Values.mode "rules" }}
 {{- $namespaced = concat $namespaced $rules.optional.kubermatic }}
+{{- $_ := set $rules "cluster" $rules.optional.kubermaticInWholeCluster }}
 {{- end }}
 {{- if ne .Values.mode "kubermatic" }}
 {{- $namespaced = concat $namespaced $rules.optional.rules (ternary $rules.optional.capiDiscovery list .Values.capiDiscovery) }}
-{{- $_ := set $rules "cluster" $rules.optional.rulesInWholeCluster }}
+{{- $_ := set $rules "cluster" (concat ($rules.cluster | default list) $rules.optional.rulesInWholeCluster) }}
 {{- end }}
 {{- if and .Values.namespaces .Values.kubermaticNamespace (not (has .Values.kubermaticNamespace .Values.namespaces)) }}
 {{- fail "kubermaticNamespace is not among namespaces, so seed-sync would have no rights there; add it" }}

@@ -50,21 +50,26 @@ pub(crate) async fn in_any_version(client: &Client, group: &str, kind: &str) -> 
 
 /// Whether a kind's CRD is being deleted or gone. Its objects then vanish without anybody having meant them to.
 pub(crate) async fn is_retiring(client: &Client, kind: &Kind) -> Result<bool, ApiError> {
+    Ok(is_crd_terminating(client, kind).await?.unwrap_or(true))
+}
+
+/// `None` if the kind seems to be gone, as it also does after a proxy's 404.
+pub(crate) async fn is_crd_terminating(client: &Client, kind: &Kind) -> Result<Option<bool>, ApiError> {
     if !kind.group.contains('.') {
-        return Ok(false);
+        return Ok(Some(false));
     }
     let crds = Kind::cluster_scoped("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
     match client.api(&crds).metadata_only().get_as::<Value>(&Key::cluster_scoped(kind.to_string())).await {
-        Ok(Some(crd)) => return Ok(is_terminating(&crd)),
+        Ok(Some(crd)) => return Ok(Some(is_terminating(&crd))),
         Err(error) if !error.is_forbidden() => return Err(error),
         _ => {}
     }
     // Discovery needs no right, and a terminating CRD stops offering `create` before its objects are deleted.
     match Discovery::new(client).resolve(&kind.api_version(), &kind.kind).await {
-        Err(ApiError::NotServed(_)) => Ok(true),
+        Err(ApiError::NotServed(_)) => Ok(None),
         answer => answer.map(|served| {
             let offers = |verb: &str| served.verbs.iter().any(|offered| offered == verb);
-            offers("deletecollection") && !offers("create")
+            Some(offers("deletecollection") && !offers("create"))
         }),
     }
 }

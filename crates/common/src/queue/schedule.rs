@@ -123,11 +123,11 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         entry.timer.and_then(|timer| self.timers.remove(&timer));
     }
 
-    /// Keys that wait for a worker, by priority.
     pub(super) fn is_idle(&self) -> bool {
         self.depths() == [0, 0] && !self.entries.values().any(|entry| entry.running)
     }
 
+    /// Keys that wait for a worker, by priority.
     pub(super) fn depths(&self) -> [usize; 2] {
         [self.ready[0].len(), self.ready[1].len()]
     }

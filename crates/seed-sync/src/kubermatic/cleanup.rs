@@ -13,7 +13,7 @@ use crate::link::Connection;
 use crate::meter::Verb;
 use crate::plan::object::{key_of, text};
 use crate::plan::seed::{self, Part, Removal};
-use crate::served::is_retiring;
+use crate::served::is_crd_terminating;
 
 pub(super) const LOOK_AGAIN: Duration = Duration::from_secs(3);
 /// No finalizer holds a debt, so nobody could tell us to give it up.
@@ -42,11 +42,13 @@ impl Worker {
             return Ok(Some("the annotation asks"));
         }
         let is_swept = seed::is_terminating(seed) && self.is_crd_going().await?;
-        Ok(is_swept.then_some("the Seed went only with its CRD"))
+        Ok(is_swept.then_some("the Seeds' CRD is being removed"))
     }
 
     async fn is_crd_going(&self) -> Result<bool, Failure> {
-        Ok(is_retiring(self.master.runtime.client(), &kind_of(Part::Seed)).await?)
+        // A Seed has just been asked for, so the kind cannot really be gone.
+        let verdict = is_crd_terminating(self.master.runtime.client(), &kind_of(Part::Seed)).await?;
+        verdict.ok_or_else(|| Failure::transient("ReconcilingFailed", "the master's discovery does not list Seeds"))
     }
 
     /// Cleans up after a terminating Seed, then lets it go.

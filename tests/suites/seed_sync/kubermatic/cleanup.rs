@@ -120,6 +120,27 @@ fn removing_the_masters_seed_crd_leaves_the_copies() -> Result<()> {
 }
 
 #[test]
+fn a_proxys_404_is_not_taken_for_the_removal_of_the_crd() -> Result<()> {
+    let (kkp, seed) = (Installation::new("misled")?, east()?);
+    let to_master = Proxy::start(kkp.master)?;
+    kkp.add_seed("a", seed)?;
+    let _controller = kkp.start_via(to_master.url())?;
+    kkp.wait_until_synced(seed)?;
+
+    to_master.set_rule(|request| match request.path.split('?').next().unwrap_or_default() {
+        "/apis/kubermatic.k8c.io/v1" => Fault::Answer(404, "<html>not found</html>".into()),
+        path if path.contains("/customresourcedefinitions/") => Fault::status(403, "Forbidden"),
+        _ => Fault::None,
+    });
+    kkp.master.delete(SEED, &kkp.ns, "a")?;
+    kkp.failure("a", "discovery does not list Seeds")?;
+    to_master.heal();
+    kkp.master.wait_until_gone(SEED, &kkp.ns, "a")?;
+    assert_eq!(seed.find(SEED, &kkp.ns, "a")?, None);
+    Ok(())
+}
+
+#[test]
 fn a_dead_seed_is_waited_for_until_a_person_abandons_it() -> Result<()> {
     let (kkp, seed) = (Installation::new("dead")?, east()?);
     let (master, ns) = (kkp.master, &kkp.ns);
