@@ -31,7 +31,7 @@ impl Workload for SeedSync {
     }
 
     fn crds(&self) -> &'static [&'static str] {
-        &["replicationrules.flotilla.dev", "spokeclusters.flotilla.dev"]
+        &["replicationrules.flotilla.dev", "spokeclusters.flotilla.dev", "seeds.kubermatic.k8c.io"]
     }
 
     fn busy_resources(&self, is_remote: bool) -> &'static [&'static str] {
