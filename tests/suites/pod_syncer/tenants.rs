@@ -145,7 +145,7 @@ fn an_older_virtual_cluster_that_connects_later_leaves_running_pods_alone() -> R
     let _syncer = Binary::start("pod-syncer", host, &["--namespaces", &home])?;
     tenant.declare("")?;
     tenant.pod("before")?;
-    eventually_eq("the count", json!(1), || Ok(tenant.declared()?["status"]["counts"]["pods"]["synced"].take()))?;
+    tenant.counts("pods", [1, 0, 0])?;
 
     host.patch("VirtualCluster", &home, "a", &json!({"spec": tenant.declared()?["spec"]}))?;
     let reason = || Ok(condition(&host.get("VirtualCluster", &home, "a")?, "Ready")["reason"].clone());

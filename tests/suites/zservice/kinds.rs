@@ -43,7 +43,7 @@ fn a_pod_comes_back_after_deletion_or_eviction_and_scales_to_zero() -> Result<()
     site.delete("Pod", "web")?;
     let fourth = site.wait_for_successor("Pod", &third)?;
     let created: jiff::Timestamp = fourth["metadata"]["creationTimestamp"].as_str().unwrap().parse()?;
-    assert!(created.as_second() - evicted >= 2, "re-creation backs off");
+    assert!(created.as_second() - evicted >= 3, "re-creation backs off");
 
     site.patch("ZService", "web/scale", "spec: {replicas: 0}")?;
     site.wait_for_reason("web", "ScaledToZero")?;

@@ -120,7 +120,8 @@ impl Ledger {
 
     pub(crate) fn note_made(&mut self, uid: &str) {
         let is_all_released = self.releases.iter().any(|release| release.place.is_none() && release.until.is_none());
-        self.made.entry(uid.to_owned()).or_insert(!is_all_released && self.backed_up.is_none());
+        let is_wanted = !is_all_released && !self.awaits_restore();
+        self.made.entry(uid.to_owned()).or_insert(is_wanted);
     }
 
     pub(crate) fn give_up(&mut self, uid: &str) {

@@ -28,10 +28,8 @@ impl<'s, 'a> Survey<'s, 'a> {
         if self.listed.insert(Place { name: String::new(), ..place.clone() }) {
             for object in self.plot.rig.at(place.site).list(place.kind, &place.namespace)? {
                 let place = Place { name: name_of(&object).to_owned(), ..place.clone() };
-                // A failed survey is only tried again.
-                if let Err(leak) = check_status(self.plot, &object) {
-                    self.plot.leak.get_or_init(|| leak.to_string());
-                }
+                // Noted too, because a failed survey is only tried again.
+                check_status(self.plot, &object).inspect_err(|leak| _ = self.plot.leak.set(leak.to_string()))?;
                 ensure!(!is_terminating(&object), "{place} is still being deleted: {}", object["status"]);
                 self.objects.insert(place, object);
             }
